@@ -9,6 +9,7 @@ mod catalog;
 mod definitions;
 mod deploy;
 mod error;
+mod front_ends;
 mod hindsight;
 mod history;
 mod keys;

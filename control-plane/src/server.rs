@@ -53,6 +53,8 @@ pub struct Config {
     pub allow_loopback: bool,
     /// How long an agent may be silent before its jobs are lost.
     pub lost_after: Duration,
+    /// Routes to serve beside the API's, which they call in process.
+    pub front_ends: axum::Router,
 }
 
 impl Config {
@@ -68,6 +70,7 @@ impl Config {
             single_run: false,
             allow_loopback: false,
             lost_after,
+            front_ends: axum::Router::new(),
         }
     }
 }
@@ -79,6 +82,7 @@ pub struct Server {
     inquiries: mpsc::UnboundedReceiver<Inquiry>,
     guard: Guard,
     only_mail: bool,
+    front_ends: axum::Router,
     operator: TokenRecord,
     _folder_lock: File,
 }
@@ -140,6 +144,7 @@ impl Server {
             inquiries,
             guard: Guard { allow_loopback: config.allow_loopback, allow_link_local: false },
             only_mail: config.single_run,
+            front_ends: config.front_ends,
             operator,
             _folder_lock: folder_lock,
         })
@@ -156,8 +161,13 @@ impl Server {
         shutdown: CancellationToken,
     ) -> anyhow::Result<()> {
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let http = axum::serve(listener, crate::api::router(self.app.clone()))
-            .with_graceful_shutdown(shutdown.clone().cancelled_owned());
+        let api = crate::api::router(self.app.clone());
+        let routes = crate::front_ends::serve_beside(api, self.front_ends)?;
+        let http = axum::serve(
+            listener,
+            routes.into_make_service_with_connect_info::<std::net::SocketAddr>(),
+        )
+        .with_graceful_shutdown(shutdown.clone().cancelled_owned());
         let mut http = tokio::spawn(http.into_future());
         let answering = tokio::spawn(history::keep_answering(self.app.clone(), self.questions));
         let recalling = tokio::spawn(hindsight::keep_answering(self.app.clone(), self.inquiries));

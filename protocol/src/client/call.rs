@@ -106,8 +106,11 @@ impl<'a> Call<'a> {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let response =
-            request.send().await.map_err(|error| Error::unreachable(&self.url, &error))?;
+        let unreachable = |error| Error::unreachable(&self.url, &error);
+        let response = match &self.client.handler {
+            Some(handler) => handler.0(request.build().map_err(unreachable)?).await,
+            None => request.send().await.map_err(unreachable)?,
+        };
         if response.status().is_success() {
             Ok(response)
         } else {

@@ -8,6 +8,7 @@ mod artifacts;
 mod backfills;
 mod call;
 mod error;
+mod in_process;
 mod investigating;
 mod plugins;
 mod repair;
@@ -40,6 +41,7 @@ pub struct Client {
     server: Url,
     token: Option<Secret>,
     patience: Duration,
+    handler: Option<in_process::Handler>,
 }
 
 impl Client {
@@ -59,7 +61,7 @@ impl Client {
         // A redirect would turn a POST into a GET, or drop the token, without a word.
         let http = http_builder().redirect(reqwest::redirect::Policy::none()).build();
         let http = http.map_err(|error| Error::unreachable(&server, &error))?;
-        Ok(Self { http, server, token, patience: DEFAULT_PATIENCE })
+        Ok(Self { http, server, token, patience: DEFAULT_PATIENCE, handler: None })
     }
 
     /// Acts within one team.

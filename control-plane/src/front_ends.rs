@@ -1,0 +1,41 @@
+//! Serving the web UI and the Azkaban and Oozie endpoints. Each is a client of the REST API, called
+//! in process, so none can go round its access checks, limits or audit trail.
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{ConnectInfo, Request};
+use axum::middleware::map_request;
+use axum::response::IntoResponse;
+use futures_util::FutureExt;
+use millrace_protocol::client::Client;
+use tower::ServiceExt;
+
+use crate::error::Error;
+
+/// Who is at the other end of a connection.
+type Peer = ConnectInfo<std::net::SocketAddr>;
+
+/// Handlers of `front_ends` find a [`Client`] with no token among their request's extensions.
+pub fn serve_beside(api: Router, front_ends: Router) -> anyhow::Result<Router> {
+    let (client, inner) = (Client::new("http://localhost", None)?, api.clone());
+    let lend_client = move |mut request: Request| {
+        let (api, peer) = (inner.clone(), request.extensions().get::<Peer>().copied());
+        let client = client.in_process(move |call| answer(api.clone(), peer, call).boxed());
+        request.extensions_mut().insert(client);
+        std::future::ready(request)
+    };
+    Ok(front_ends.layer(map_request(lend_client)).fallback_service(api))
+}
+
+async fn answer(api: Router, peer: Option<Peer>, call: reqwest::Request) -> reqwest::Response {
+    let Ok(response) = match Request::<reqwest::Body>::try_from(call) {
+        Ok(mut request) => {
+            if let Some(peer) = peer {
+                request.extensions_mut().insert(peer);
+            }
+            api.oneshot(request.map(Body::new)).await
+        }
+        Err(_) => Ok(Error::bad_request("a name or value is too long for a URL").into_response()),
+    };
+    response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into()
+}
