@@ -227,3 +227,15 @@ CREATE TABLE alerts (
 CREATE UNIQUE INDEX one_alert_a_cause ON alerts (team, target, cause);
 CREATE INDEX alerts_of_team ON alerts (team, id);
 CREATE INDEX alerts_to_send ON alerts (team, target, due_at, id) WHERE state = 'pending';
+
+-- One row: which server leads. Every write transaction checks `epoch` and `secret`. `renewed_at` is
+-- by the database's clock, and 0 once the lease has been given back.
+CREATE TABLE lease (
+    epoch BIGINT PRIMARY KEY,
+    secret TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    url TEXT NOT NULL,
+    renewed_at BIGINT NOT NULL,
+    installation TEXT NOT NULL
+);
+INSERT INTO lease VALUES (0, '', '', '', 0, '');

@@ -29,6 +29,7 @@ mod pools;
 mod recovery;
 mod rehearse;
 mod repair;
+mod servers;
 mod spark;
 mod sql;
 mod stopping;

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use millrace_flow::context::Secret;
+use millrace_protocol::client::{Servers, Trust};
 
 const MIB: u64 = 1024 * 1024;
 const GIB: u64 = 1024 * MIB;
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// The server's base URL.
+    /// The server's base URL, or those of several with commas between them.
     pub server: String,
+    pub trust: Trust,
     /// Holds the credential, job records, workspaces and caches. One agent uses it at a time.
     pub data: PathBuf,
     /// How many jobs run at once.
@@ -49,12 +51,17 @@ pub struct Config {
 }
 
 impl Config {
+    pub fn servers(&self) -> millrace_protocol::client::Result<Servers> {
+        Servers::new(&self.server, &self.trust)
+    }
+
     /// The defaults for an agent of `server` that keeps its files in `data`.
     pub fn new(server: impl Into<String>, data: impl Into<PathBuf>) -> Self {
         let data = data.into();
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         Self {
             server: server.into(),
+            trust: Trust::default(),
             slots: (cores * 2).clamp(4, 64),
             name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             join_token: None,

@@ -87,7 +87,7 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
         joined.team,
         joined.pool
     );
-    let server = Server::new(&config.server, joined.credential)?;
+    let server = Server::new(config.servers()?, joined.credential);
     let uploads = Semaphore::new(UPLOADS_AT_ONCE);
     let services =
         Services { config, server, host, supervisors, workspaces, artifacts, journals, uploads };

@@ -3,17 +3,15 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use bytes::Bytes;
 use millrace_flow::context::Secret;
 use millrace_protocol::agent::{
     AssignmentId, Join, Joined, LONGEST_HOLD, PREFIX, SyncReply, SyncRequest,
 };
 use millrace_protocol::api::Problem;
-use millrace_protocol::client::http_builder;
+use millrace_protocol::client::Servers;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use tokio::io::{AsyncWriteExt, BufWriter};
-use url::Url;
 
 use crate::wait::Backoff;
 
@@ -39,31 +37,26 @@ impl From<reqwest::Error> for CallError {
 
 #[derive(Clone)]
 pub struct Server {
-    http: reqwest::Client,
+    servers: Servers,
     base: String,
     token: Secret,
 }
 
 impl Server {
     /// `token` is a join token or a credential.
-    pub fn new(url: &str, token: Secret) -> anyhow::Result<Self> {
-        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let parsed = parsed.with_context(|| {
-            format!("{url:?} is not a server's URL, such as http://127.0.0.1:8080")
-        })?;
-        let base = format!("{}{PREFIX}", parsed.as_str().trim_end_matches('/'));
-        let http = http_builder().redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { http, base, token })
+    pub fn new(servers: Servers, token: Secret) -> Self {
+        let base = format!("{}{PREFIX}", servers.base().as_str().trim_end_matches('/'));
+        Self { servers, base, token }
     }
 
     pub async fn join(&self, join: &Join) -> Result<Joined, CallError> {
         let request = self.request(Method::POST, "join").json(join).timeout(PATIENCE);
-        Ok(send(request).await?.json().await?)
+        Ok(self.send(request).await?.json().await?)
     }
 
     pub async fn sync(&self, sync: &SyncRequest) -> Result<SyncReply, CallError> {
         let request = self.request(Method::POST, "sync").json(sync).timeout(PATIENCE);
-        Ok(send(request).await?.json().await?)
+        Ok(self.send(request).await?.json().await?)
     }
 
     pub async fn put_log(
@@ -73,7 +66,7 @@ impl Server {
         chunk: Bytes,
     ) -> Result<(), CallError> {
         let request = self.request(Method::PUT, &format!("assignments/{id}/log?offset={offset}"));
-        send(request.body(chunk).timeout(3 * PATIENCE)).await.map(drop)
+        self.send(request.body(chunk).timeout(3 * PATIENCE)).await.map(drop)
     }
 
     pub async fn plugin(&self, id: AssignmentId) -> Result<Vec<u8>, CallError> {
@@ -96,11 +89,18 @@ impl Server {
     }
 
     async fn download(&self, id: AssignmentId, what: &str) -> Result<Response, CallError> {
-        unless_silent(send(self.request(Method::GET, &format!("assignments/{id}/{what}")))).await?
+        unless_silent(self.send(self.request(Method::GET, &format!("assignments/{id}/{what}"))))
+            .await?
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/{path}", self.base)).bearer_auth(self.token.expose())
+        let request = self.servers.http().request(method, format!("{}/{path}", self.base));
+        request.bearer_auth(self.token.expose())
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
+        let response = self.servers.send(request.build()?).await;
+        accepted(response.map_err(|error| CallError::Away(error.to_string()))?).await
     }
 }
 
@@ -119,8 +119,7 @@ pub async fn persist<T, F: Future<Output = Result<T, CallError>>>(
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, CallError> {
-    let response = request.send().await?;
+async fn accepted(response: Response) -> Result<Response, CallError> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);

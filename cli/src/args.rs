@@ -23,6 +23,8 @@ pub struct Cli {
     /// The team to act in, if the token does not say
     #[arg(long, global = true, env = "MILLRACE_TEAM", display_order = 100)]
     pub team: Option<String>,
+    #[command(flatten)]
+    pub trust: crate::trust::TrustArgs,
 }
 
 #[derive(Subcommand)]

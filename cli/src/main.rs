@@ -10,6 +10,7 @@ mod project;
 mod remote;
 mod runtime;
 mod serve;
+mod trust;
 mod watch;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli, out: &Output) -> Outcome {
+    cli.trust.adopt();
     match cli.command {
         Command::Run(args) => local::run(args, out, watch::conclude),
         Command::Check(args) => local::check(args, out),

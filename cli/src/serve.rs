@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
-use millrace_control_plane::Server;
+use millrace_control_plane::{Network, Server, TlsFiles};
+use millrace_protocol::client::Trust;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::args;
 use crate::failure::{Outcome, Status};
 use crate::output::Output;
 use crate::runtime::Interrupts;
+use crate::{args, trust};
 
 #[derive(Args)]
 pub struct ServerArgs {
@@ -34,6 +35,18 @@ pub struct ServerArgs {
     /// How long an agent may be silent before its jobs are lost, such as 90s
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lost_after: Option<Duration>,
+    /// Serve HTTPS with this PEM chain, which is read again when it changes
+    #[arg(long, value_name = "FILE", env = "MILLRACE_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE", env = "MILLRACE_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// An address or range whose X-Forwarded-For and X-Forwarded-Proto count
+    #[arg(long, value_name = "CIDR", env = "MILLRACE_TRUSTED_PROXY", value_delimiter = ',')]
+    trusted_proxy: Vec<Network>,
+    /// Where the other servers on this database reach this one [default: from --listen]
+    #[arg(long, value_name = "URL", env = "MILLRACE_ADVERTISE")]
+    advertise: Option<String>,
     /// Let alerts and mail go to this host's own addresses
     #[arg(long)]
     allow_loopback: bool,
@@ -42,9 +55,9 @@ pub struct ServerArgs {
 #[derive(Args)]
 #[command(after_help = "The first start needs the pool's join token in $MILLRACE_JOIN_TOKEN.")]
 pub struct AgentArgs {
-    /// The server's URL
-    #[arg(long, value_name = "URL", env = "MILLRACE_SERVER")]
-    server: String,
+    /// The server's URL, or those of several with commas between them
+    #[arg(long, value_name = "URL", env = "MILLRACE_SERVER", required = true)]
+    server: Vec<String>,
     /// Holds the agent's credential, workspaces and caches
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
@@ -77,19 +90,43 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 
-    let (listener, url) = listen(&args.listen).await?;
+    let (listener, _) = listen(&args.listen).await?;
     let mut config = server_config(args.data);
     config.database = args.database.filter(|url| !url.is_empty());
     config.storage = args.storage;
     config.allow_loopback = args.allow_loopback;
     config.lost_after = args.lost_after.unwrap_or(config.lost_after);
+    config.trusted_proxies = args.trusted_proxy;
+    config.tls = args.tls_cert.clone().zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key });
+    // Servers that share a self-signed certificate trust each other with no more said.
+    config.trust = trust::given_or(Trust { ca_cert: args.tls_cert, allow_plain_http: false });
+    let (scheme, address) = (
+        if config.tls.is_some() { "https" } else { "http" },
+        listener.local_addr().context("the listener has no address")?,
+    );
+    let is_open = config.tls.is_some() || config.trust.allow_plain_http;
+    config.advertise = match args.advertise {
+        Some(url) => config.trust.check_url(&url)?.as_str().trim_end_matches('/').into(),
+        None if address.ip().is_unspecified() && is_open => {
+            let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+            format!("{scheme}://{host}:{}", address.port())
+        }
+        None => format!("{scheme}://{address}"),
+    };
+    if !is_open && !address.ip().is_loopback() && config.trusted_proxies.is_empty() {
+        tracing::warn!(
+            "other hosts will be refused; give --tls-cert and --tls-key, --trusted-proxy or --allow-plain-http"
+        );
+    }
+    let url = format!("{scheme}://{address}");
     let server = Server::open(config).await?;
     out.answer(&json!({ "url": url }), || format!("Listening on {url}"));
     until_interrupted(interrupts, |shutdown| server.serve(listener, shutdown)).await
 }
 
 pub async fn agent(args: AgentArgs, out: &Output) -> Outcome {
-    let mut config = millrace_agent::Config::new(args.server, args.data);
+    let mut config = millrace_agent::Config::new(args.server.join(","), args.data);
+    config.trust = trust::given();
     config.slots = args.slots.unwrap_or(config.slots);
     config.name = args.name.unwrap_or(config.name);
     config.pass_env = args.pass_env;

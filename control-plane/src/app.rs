@@ -18,6 +18,7 @@ use crate::writer::Writer;
 pub struct App {
     pub store: Arc<Store>,
     pub writer: Writer,
+    pub forwarder: Arc<crate::replicas::Forwarder>,
     pub definitions: Arc<Definitions>,
     pub storage: Storage,
     pub logs: Logs,

@@ -78,7 +78,7 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         if crate::store::is_transient(&error) {
             tracing::debug!("the database is unavailable: {error}");
-            Self::unavailable("the database is unavailable; try again shortly")
+            Self::unavailable(crate::store::complaint(&error))
         } else {
             Self::internal(error)
         }
@@ -94,7 +94,12 @@ impl From<object_store::Error> for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::internal(error)
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
+                Self::unavailable("the server's disk is full; try again shortly")
+            }
+            _ => Self::internal(error),
+        }
     }
 }
 
@@ -106,6 +111,21 @@ impl From<tokio::task::JoinError> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
+        self.respond_with(())
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Extended<T> {
+    #[serde(flatten)]
+    problem: Problem,
+    #[serde(flatten)]
+    members: T,
+}
+
+impl Error {
+    /// The problem document, with further members.
+    pub fn respond_with(self, members: impl serde::Serialize) -> Response {
         let problem = Problem {
             kind: "about:blank".into(),
             title: self.status.canonical_reason().unwrap_or_default().into(),
@@ -116,6 +136,6 @@ impl IntoResponse for Error {
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         let challenge = (self.status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, content_type, challenge, Json(problem)).into_response()
+        (self.status, content_type, challenge, Json(Extended { problem, members })).into_response()
     }
 }

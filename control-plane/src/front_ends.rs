@@ -3,7 +3,7 @@
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{ConnectInfo, Request};
+use axum::extract::Request;
 use axum::middleware::map_request;
 use axum::response::IntoResponse;
 use futures_util::FutureExt;
@@ -11,28 +11,24 @@ use millrace_protocol::client::Client;
 use tower::ServiceExt;
 
 use crate::error::Error;
-
-/// Who is at the other end of a connection.
-type Peer = ConnectInfo<std::net::SocketAddr>;
+use crate::http::Origin;
 
 /// Handlers of `front_ends` find a [`Client`] with no token among their request's extensions.
 pub fn serve_beside(api: Router, front_ends: Router) -> anyhow::Result<Router> {
     let (client, inner) = (Client::new("http://localhost", None)?, api.clone());
     let lend_client = move |mut request: Request| {
-        let (api, peer) = (inner.clone(), request.extensions().get::<Peer>().copied());
-        let client = client.in_process(move |call| answer(api.clone(), peer, call).boxed());
+        let (api, origin) = (inner.clone(), Origin::of(request.extensions()));
+        let client = client.in_process(move |call| answer(api.clone(), origin, call).boxed());
         request.extensions_mut().insert(client);
         std::future::ready(request)
     };
     Ok(front_ends.layer(map_request(lend_client)).fallback_service(api))
 }
 
-async fn answer(api: Router, peer: Option<Peer>, call: reqwest::Request) -> reqwest::Response {
+async fn answer(api: Router, origin: Origin, call: reqwest::Request) -> reqwest::Response {
     let Ok(response) = match Request::<reqwest::Body>::try_from(call) {
         Ok(mut request) => {
-            if let Some(peer) = peer {
-                request.extensions_mut().insert(peer);
-            }
+            origin.attach(&mut request);
             api.oneshot(request.map(Body::new)).await
         }
         Err(_) => Ok(Error::bad_request("a name or value is too long for a URL").into_response()),

@@ -1,37 +1,41 @@
 //! Opening a data folder and serving it.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use axum::serve::ListenerExt;
+use anyhow::{Context, anyhow, ensure};
 use millrace_flow::context::Secret;
 use millrace_protocol::address::Guard;
 use millrace_protocol::agent::LONGEST_HOLD;
 use millrace_protocol::api::Role;
+use millrace_protocol::client::Trust;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::app::App;
 use crate::catalog::Catalog;
 use crate::definitions::Definitions;
+use crate::folder::Seat;
 use crate::hindsight::{self, Inquiry};
 use crate::history::{self, Question};
+use crate::http::{self, Admission, Network, Tls, TlsFiles};
 use crate::keys::{Keys, write_private};
 use crate::logs::Logs;
 use crate::records::{PluginRecord, TokenRecord};
+use crate::replicas::{self, Forwarder, Leadership, Standing};
 use crate::scheduler::Options;
 use crate::storage::{Storage, plugin_path};
-use crate::store::{Batch, Store, sqlite_url};
+use crate::store::{Batch, Candidate, Store, sqlite_url};
 use crate::writer::WriterLoop;
 
 const UPLOADS_PARSED_AT_ONCE: usize = 4;
 /// How long a stopping server lets downloads finish.
 const PARTING_GRACE: Duration = Duration::from_secs(2);
+/// How long a leader that has stopped goes on telling standbys so, until they have noticed.
+const HANDOVER: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Config {
@@ -55,6 +59,13 @@ pub struct Config {
     pub lost_after: Duration,
     /// Routes to serve beside the API's, which they call in process.
     pub front_ends: axum::Router,
+    /// Where the other servers on the same database reach this one.
+    pub advertise: String,
+    pub tls: Option<TlsFiles>,
+    /// For calls to the leader. Whether plain HTTP is allowed also holds for calls to this server.
+    pub trust: Trust,
+    /// Whose `X-Forwarded-For` and `X-Forwarded-Proto` count.
+    pub trusted_proxies: Vec<Network>,
 }
 
 impl Config {
@@ -71,6 +82,10 @@ impl Config {
             allow_loopback: false,
             lost_after,
             front_ends: axum::Router::new(),
+            advertise: String::new(),
+            tls: None,
+            trust: Trust::default(),
+            trusted_proxies: Vec::new(),
         }
     }
 }
@@ -84,7 +99,11 @@ pub struct Server {
     only_mail: bool,
     front_ends: axum::Router,
     operator: TokenRecord,
-    _folder_lock: File,
+    tls: Option<Tls>,
+    admission: Admission,
+    lease: AbortOnDropHandle<()>,
+    give_lease_back: CancellationToken,
+    _seat: Seat,
 }
 
 impl Server {
@@ -96,23 +115,35 @@ impl Server {
             "an agent's allowed silence must be from 1s to 7d"
         );
         let data = std::path::absolute(&config.data)?;
-        let folder_lock =
-            lock_folder(&data).with_context(|| format!("cannot use {}", data.display()))?;
-        let scratch = data.join("scratch");
-        if scratch.exists() {
-            std::fs::remove_dir_all(&scratch)?;
-        }
-        std::fs::create_dir(&scratch)?;
+        let tls = match config.tls {
+            Some(files) => Some(Tls::load(files).await?),
+            None => None,
+        };
+        let may_share = config.database.as_ref().is_some_and(|url| url.starts_with("postgres"));
+        let seat = Seat::take(&data, may_share)
+            .with_context(|| format!("cannot use {}", data.display()))?;
         let storage = match &config.storage {
             Some(location) => Storage::open(location)?,
             None => Storage::in_folder(&data.join("objects"))?,
         };
         let url = config.database.unwrap_or_else(|| sqlite_url(&data.join("millrace.db")));
         let (store, catalog) =
-            tokio::try_join!(Store::open(&url), store_bundled(&storage, config.bundled))?;
+            tokio::try_join!(Store::connect(&url), store_bundled(&storage, config.bundled))?;
+        let store = Arc::new(store);
+        let me = Candidate { holder: seat.holder.clone(), url: config.advertise };
+        let mut leadership = Leadership::new(store.clone(), me);
+        let (standing, trust) = (leadership.standing(), config.trust.clone());
+        let forwarder = Arc::new(Forwarder::new(store.clone(), storage.clone(), standing, trust)?);
+        replicas::await_founding(&store, &storage, &mut leadership).await?;
         let (keys, operator) = keys_and_operator(&data, &store).await?;
-        let (store, keys, definitions) =
-            (Arc::new(store), Arc::new(keys), Arc::<Definitions>::default());
+        replicas::check_mark(&store, &storage).await?;
+        if !leadership.is_leading() {
+            leadership.step().await?;
+        }
+        replicas::check_storage(&storage, &forwarder).await?;
+        let give_lease_back = CancellationToken::new();
+        let lease = spawn(leadership.keep(give_lease_back.clone()));
+        let (keys, definitions) = (Arc::new(keys), Arc::<Definitions>::default());
         let options = Options {
             keys: keys.clone(),
             catalog,
@@ -127,12 +158,13 @@ impl Server {
         let app = App {
             store,
             writer: handle,
+            forwarder,
             definitions,
             logs: Logs::new(storage.clone()),
             storage,
             keys,
             interpreter: config.interpreter,
-            scratch,
+            scratch: seat.scratch.clone(),
             hold: LONGEST_HOLD.min(config.lost_after / 3),
             parsers: Arc::new(Semaphore::new(UPLOADS_PARSED_AT_ONCE)),
             locks: Default::default(),
@@ -146,7 +178,14 @@ impl Server {
             only_mail: config.single_run,
             front_ends: config.front_ends,
             operator,
-            _folder_lock: folder_lock,
+            tls,
+            admission: Admission {
+                allow_plain_http: config.trust.allow_plain_http,
+                trusted_proxies: config.trusted_proxies,
+            },
+            lease,
+            give_lease_back,
+            _seat: seat,
         })
     }
 
@@ -160,39 +199,64 @@ impl Server {
         listener: TcpListener,
         shutdown: CancellationToken,
     ) -> anyhow::Result<()> {
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let api = crate::api::router(self.app.clone());
-        let routes = crate::front_ends::serve_beside(api, self.front_ends)?;
-        let http = axum::serve(
-            listener,
-            routes.into_make_service_with_connect_info::<std::net::SocketAddr>(),
-        )
-        .with_graceful_shutdown(shutdown.clone().cancelled_owned());
-        let mut http = tokio::spawn(http.into_future());
-        let answering = tokio::spawn(history::keep_answering(self.app.clone(), self.questions));
-        let recalling = tokio::spawn(hindsight::keep_answering(self.app.clone(), self.inquiries));
-        let delivering =
-            crate::outbox::keep_delivering(self.app.clone(), self.guard, self.only_mail);
-        let delivering = tokio::spawn(delivering);
-        tokio::spawn(self.writer.run(shutdown)).await.context("the writer stopped")?;
-        answering.abort();
-        recalling.abort();
-        delivering.abort();
-        if tokio::time::timeout(PARTING_GRACE, &mut http).await.is_err() {
-            http.abort();
+        let (app, forwarder) = (self.app.clone(), self.app.forwarder.clone());
+        let api = crate::api::router(app.clone());
+        let routes = crate::front_ends::serve_beside(api, self.front_ends)?
+            .layer(axum::middleware::from_fn_with_state(forwarder.clone(), replicas::route));
+        let (stop_writing, closing) = (CancellationToken::new(), CancellationToken::new());
+        let http = spawn(http::serve(listener, routes, self.tls, self.admission, closing.clone()));
+        let tasks = [
+            spawn(history::keep_answering(app.clone(), self.questions)),
+            spawn(hindsight::keep_answering(app.clone(), self.inquiries)),
+            spawn(lead_when_due(app.clone(), self.guard, self.only_mail)),
+        ];
+        let mut writer = spawn(self.writer.run(stop_writing.clone()));
+        if let Some(ended) = shutdown.run_until_cancelled(&mut writer).await {
+            return ended.context("the writer stopped");
         }
-        self.app.store.close().await;
+
+        let was_leading = matches!(*forwarder.standing().borrow(), Standing::Leading(_));
+        forwarder.drain().await;
+        stop_writing.cancel();
+        // The database may be away, and nothing below is needed for safety.
+        drop(tokio::time::timeout(PARTING_GRACE, writer).await);
+        drop(tasks);
+        self.give_lease_back.cancel();
+        drop(tokio::time::timeout(PARTING_GRACE, self.lease).await);
+        if was_leading && forwarder.has_standbys() {
+            tokio::time::sleep(HANDOVER).await;
+        }
+        closing.cancel();
+        drop(tokio::time::timeout(PARTING_GRACE, http).await);
+        drop(tokio::time::timeout(PARTING_GRACE, app.store.close()).await);
         Ok(())
     }
 }
 
-fn lock_folder(data: &Path) -> anyhow::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(data)?;
-    let lock = File::create(data.join("server.lock"))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => bail!("another Millrace server is using it"),
-        Err(TryLockError::Error(error)) => Err(error.into()),
+fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(task))
+}
+
+/// What only the leader does. These end with its term.
+fn duties(app: &Arc<App>, guard: Guard, only_mail: bool) -> Vec<AbortOnDropHandle<()>> {
+    vec![spawn(crate::outbox::keep_delivering(app.clone(), guard, only_mail))]
+}
+
+async fn lead_when_due(app: Arc<App>, guard: Guard, only_mail: bool) {
+    let mut standing = app.forwarder.standing();
+    let mut under_way = None;
+    loop {
+        match standing.borrow_and_update().clone() {
+            Standing::Leading(term) if under_way.as_ref().is_none_or(|(of, _)| *of != term) => {
+                under_way = Some((term, duties(&app, guard, only_mail)));
+            }
+            // The term may outlast the database's absence, and a sender may have a result to save.
+            Standing::Leading(_) | Standing::Unable(_) => {}
+            Standing::Following(_) | Standing::Waiting => under_way = None,
+        }
+        if standing.changed().await.is_err() {
+            return;
+        }
     }
 }
 

@@ -54,7 +54,7 @@ impl Storage {
         Ok(Self(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))))
     }
 
-    async fn has(&self, path: &Path) -> Result<bool> {
+    pub async fn has(&self, path: &Path) -> Result<bool> {
         match self.0.head(path).await {
             Ok(_) => Ok(true),
             Err(object_store::Error::NotFound { .. }) => Ok(false),

@@ -5,30 +5,39 @@
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::definitions::Definitions;
 use crate::error::{Error, Result};
+use crate::health::Trouble;
 use crate::hindsight::Inquiry;
 use crate::history::Question;
 use crate::records::FlowKey;
 use crate::scheduler::{Options, Scheduler};
-use crate::store::{self, Store};
+use crate::store::{self, Lead, Store};
 
 const COMMANDS_A_TURN: usize = 1024;
 /// The wall clock may be set while the writer sleeps, so it never sleeps for longer.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
-/// Waking this much later than planned means that the process was suspended or the clock jumped.
-const OVERSLEPT: SignedDuration = SignedDuration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// This long between two turns means that the process was suspended or the clock jumped.
+const BREAK: SignedDuration = SignedDuration::from_secs(4);
+/// The ticks of a break up to this long are late rather than missed.
+const SHORT_BREAK: Duration = Duration::from_secs(30);
+/// A clock that goes back by more leaves every timer in memory wrong.
+const SET_BACK: SignedDuration = SignedDuration::from_secs(-2);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 /// The time, to the millisecond.
 pub fn now() -> Timestamp {
     Timestamp::from_millisecond(Timestamp::now().as_millisecond()).expect("the clock is in range")
+}
+
+fn not_leading() -> Error {
+    Error::unavailable("this server has lost the database or the lead; try again shortly")
 }
 
 trait Command: Send {
@@ -101,6 +110,16 @@ pub struct WriterLoop {
     inquiries: mpsc::UnboundedSender<Inquiry>,
     /// `None` when memory may differ from the database.
     scheduler: Option<Scheduler>,
+    lead: watch::Receiver<Option<Lead>>,
+    /// The lead that the scheduler was loaded under.
+    loaded_under: Option<Lead>,
+    clock: fn() -> Timestamp,
+    /// When the scheduler last looked at the clock.
+    last_look: Timestamp,
+    last_good_turn: Option<Instant>,
+    /// What callers are told while there is no scheduler.
+    refusal: Error,
+    trouble: Trouble,
 }
 
 enum Failure {
@@ -119,36 +138,76 @@ impl WriterLoop {
         inquiries: mpsc::UnboundedSender<Inquiry>,
     ) -> Result<(Self, Writer)> {
         let (sender, commands) = mpsc::channel(4 * COMMANDS_A_TURN);
-        let mut writer =
-            Self { store, definitions, options, commands, questions, inquiries, scheduler: None };
-        writer.scheduler = Some(writer.reload().await?);
+        let mut writer = Self {
+            lead: store.watch_lead(),
+            store,
+            definitions,
+            options,
+            commands,
+            questions,
+            inquiries,
+            scheduler: None,
+            loaded_under: None,
+            clock: now,
+            last_look: now(),
+            last_good_turn: None,
+            refusal: not_leading(),
+            trouble: Trouble::default(),
+        };
+        if writer.lead.borrow().is_some() {
+            writer.scheduler = Some(writer.reload().await?);
+        }
         Ok((writer, Writer(sender)))
     }
 
+    #[cfg(test)]
+    pub fn with_clock(self, clock: fn() -> Timestamp) -> Self {
+        Self { clock, scheduler: None, ..self }
+    }
+
     async fn reload(&mut self) -> Result<Scheduler> {
-        load_scheduler(&self.store, &self.definitions, &self.options, now).await
+        self.loaded_under = self.lead.borrow().clone();
+        let relieved_at = self.loaded_under.as_ref().ok_or_else(not_leading)?.relieved_at;
+        let attended_at = relieved_at.max(self.last_good_turn);
+        // Measured first, because load makes ticks late and never absent.
+        let is_short = attended_at.is_some_and(|at| at.elapsed() < SHORT_BREAK);
+        let mut scheduler =
+            load_scheduler(&self.store, &self.definitions, &self.options, self.clock).await?;
+        if is_short {
+            scheduler.bridge_gap();
+        }
+        self.last_look = (self.clock)();
+        Ok(scheduler)
     }
 
     pub async fn run(mut self, shutdown: CancellationToken) {
         let mut commands = Vec::new();
         let mut failures = 0;
+        let mut lead = self.lead.clone();
         while !shutdown.is_cancelled() {
-            let committed = match self.turn(&mut commands).await {
+            let is_leading = lead.borrow_and_update().is_some();
+            // A connection that was cut may never answer, so a turn ends with the lead.
+            let turned = tokio::select! {
+                biased;
+                _ = lead.changed() => Err(Failure::Transient(not_leading())),
+                turned = self.turn(&mut commands) => turned,
+            };
+            let committed = match turned {
                 Ok(()) => true,
                 Err(Failure::Spoilt(_)) if commands.len() > 1 => {
                     self.turn_singly(&mut commands).await
                 }
                 Err(Failure::Spoilt(error) | Failure::Transient(error)) => {
                     commands.drain(..).for_each(|command| command.answer(Err(error.clone())));
+                    self.refusal = Error::unavailable(error.detail);
                     false
                 }
             };
-            if committed && failures > 0 {
-                tracing::info!("the database takes commits again");
-            }
-            failures = if committed { 0 } else { failures + 1 };
+            failures = if committed || !is_leading { 0 } else { failures + 1 };
             tokio::select! {
+                biased;
                 () = shutdown.cancelled() => {}
+                _ = lead.changed() => {}
                 () = self.gather(&mut commands, failures) => {}
             }
         }
@@ -156,29 +215,57 @@ impl WriterLoop {
 
     /// Waits for commands or a timer. After repeated failures it backs off, turning callers away.
     async fn gather(&mut self, commands: &mut Vec<Box<dyn Command>>, failures: u32) {
-        let Some(scheduler) = &mut self.scheduler else {
+        let mut sleep = LONGEST_SLEEP;
+        if let Some(scheduler) = &self.scheduler {
+            if let Some(timer) = scheduler.next_timer() {
+                let until = timer.duration_since((self.clock)());
+                sleep = sleep.min(until.try_into().unwrap_or_default());
+            }
+        } else if failures > 1 {
             let backoff = Duration::from_millis(50 << failures.min(8)).min(LONGEST_BACKOFF);
             let refuse = async {
                 while let Some(command) = self.commands.recv().await {
-                    command.answer(Err(Error::unavailable(
-                        "the database is unavailable; try again shortly",
-                    )));
+                    command.answer(Err(self.refusal.clone()));
                 }
             };
-            if failures > 1 {
-                drop(tokio::time::timeout(backoff, refuse).await);
-            }
+            return drop(tokio::time::timeout(backoff, refuse).await);
+        } else if self.lead.borrow().is_some() {
             return;
-        };
-        let before = now();
-        let until_timer = scheduler
-            .next_timer()
-            .map(|at| at.duration_since(before).try_into().unwrap_or_default());
-        let sleep = until_timer.map_or(LONGEST_SLEEP, |until: Duration| until.min(LONGEST_SLEEP));
-        drop(tokio::time::timeout(sleep, self.commands.recv_many(commands, COMMANDS_A_TURN)).await);
-        if now() > before + sleep + OVERSLEPT {
-            scheduler.note_outage(now());
         }
+        drop(tokio::time::timeout(sleep, self.commands.recv_many(commands, COMMANDS_A_TURN)).await);
+    }
+
+    /// The scheduler, fit for a turn at `last_look`.
+    async fn take_scheduler(&mut self) -> Result<Scheduler> {
+        let now = (self.clock)();
+        let passed = now.duration_since(std::mem::replace(&mut self.last_look, now));
+        match self.scheduler.take().filter(|_| *self.lead.borrow() == self.loaded_under) {
+            Some(_) if passed < SET_BACK => tracing::warn!("the clock went back by {:#}", -passed),
+            Some(mut scheduler) => {
+                if passed > BREAK {
+                    scheduler.note_outage(now);
+                    if passed.unsigned_abs() < SHORT_BREAK {
+                        scheduler.bridge_gap();
+                    } else {
+                        tracing::warn!("the clock jumped, or the server was paused, by {passed:#}");
+                    }
+                }
+                return Ok(scheduler);
+            }
+            None => {}
+        }
+        let reloaded = self.reload().await;
+        match &reloaded {
+            Ok(_) => {}
+            Err(_) if self.loaded_under.is_none() => {}
+            Err(error) => {
+                self.trouble.report(format_args!("cannot load the scheduler: {error}"));
+                if error.status != axum::http::StatusCode::SERVICE_UNAVAILABLE {
+                    self.store.resign(error.detail.clone());
+                }
+            }
+        }
+        reloaded
     }
 
     /// Finds the command that spoilt a turn by giving each a turn of its own.
@@ -198,28 +285,29 @@ impl WriterLoop {
 
     /// On success, answers and removes `commands`. On failure, the scheduler is gone.
     async fn turn(&mut self, commands: &mut Vec<Box<dyn Command>>) -> Result<(), Failure> {
-        let mut scheduler = match self.scheduler.take() {
-            Some(scheduler) => scheduler,
-            None => self.reload().await.map_err(Failure::Transient)?,
-        };
+        let mut scheduler = self.take_scheduler().await.map_err(Failure::Transient)?;
+        let now = self.last_look;
         let decide = AssertUnwindSafe(|| {
-            scheduler.advance(now());
+            scheduler.advance(now);
             commands.iter_mut().for_each(|command| command.apply(&mut scheduler));
             scheduler.finish_turn()
         });
         let outcome = catch_unwind(decide)
             .map_err(|_| Failure::Spoilt(Error::internal("the scheduler panicked")))?;
-        if !outcome.batch.is_empty() {
+        // After a pause, even an answer from memory may be that of a former leader.
+        if !outcome.batch.is_empty() || !self.store.is_lease_fresh() {
             self.store.commit(outcome.batch).await.map_err(|error| {
                 match store::is_transient(&error) {
                     true => {
-                        tracing::warn!("a commit failed: {error}");
+                        self.trouble.report(format_args!("a commit failed: {error}"));
                         Failure::Transient(error.into())
                     }
                     false => Failure::Spoilt(error.into()),
                 }
             })?;
+            self.trouble.end("the database takes commits again");
         }
+        self.last_good_turn = Some(Instant::now());
         self.scheduler = Some(scheduler);
         outcome.messages.into_iter().for_each(|send| send());
         outcome.questions.into_iter().for_each(|question| drop(self.questions.send(question)));

@@ -3,6 +3,7 @@
 mod alerts;
 mod artifacts;
 mod backfills;
+mod health;
 mod investigating;
 mod pools;
 mod projects;
@@ -18,6 +19,7 @@ use utoipa::ToSchema;
 pub use self::alerts::*;
 pub use self::artifacts::*;
 pub use self::backfills::*;
+pub use self::health::*;
 pub use self::investigating::*;
 pub use self::pools::*;
 pub use self::projects::*;

@@ -5,6 +5,7 @@
 
 mod api;
 mod process;
+mod relay;
 mod server;
 mod site;
 mod web;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, Run};
 pub use process::{Finished, Process, is_alive};
+pub use relay::{Link, Relay};
 pub use server::{Database, Server, Team};
 pub use site::{Site, zip};
 pub use web::Web;

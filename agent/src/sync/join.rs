@@ -23,7 +23,7 @@ pub async fn join(config: &Config, folder: &Folder) -> anyhow::Result<Joined> {
         token.bytes().all(|byte| byte.is_ascii_graphic()),
         "MILLRACE_JOIN_TOKEN holds a space or a character that no join token has"
     );
-    let server = Server::new(&config.server, token.to_owned().into())?;
+    let server = Server::new(config.servers()?, token.to_owned().into());
     folder.save(&Membership::Joining { nonce: nonce.clone() })?;
 
     let request = Join { name: config.name.clone(), nonce };

@@ -9,19 +9,19 @@ use anyhow::Context;
 use clap::Args;
 use millrace_flow::context::Secret;
 use millrace_protocol::api::Login;
-use millrace_protocol::client::{Client, TeamClient};
+use millrace_protocol::client::{Client, Servers, TeamClient, Trust};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
-use crate::input;
 use crate::output::{Output, inert};
+use crate::{input, trust};
 
 #[derive(Args)]
 pub struct LoginArgs {
-    /// The server's URL
-    #[arg(long, value_name = "URL", env = "MILLRACE_SERVER")]
-    server: String,
+    /// The server's URL, or those of several with commas between them
+    #[arg(long, value_name = "URL", env = "MILLRACE_SERVER", required = true)]
+    server: Vec<String>,
     /// Sign in as this member of --team, with a password. Without it, a token is asked for
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -34,9 +34,22 @@ struct Saved {
     team: Option<String>,
     /// Set if the token was issued for this sign-in, so that signing out should revoke it.
     token_id: Option<String>,
+    ca_cert: Option<PathBuf>,
+    #[serde(default)]
+    allow_plain_http: bool,
 }
 
 impl Saved {
+    fn trust(&self) -> Trust {
+        let (ca_cert, allow_plain_http) = (self.ca_cert.clone(), self.allow_plain_http);
+        trust::given_or(Trust { ca_cert, allow_plain_http })
+    }
+
+    /// Whether `list` names only servers that were signed in to.
+    fn covers(&self, list: &str) -> bool {
+        Servers::split(list).all(|url| Servers::split(&self.server).any(|known| known == url))
+    }
+
     fn path() -> Option<PathBuf> {
         Some(input::user_folder("XDG_CONFIG_HOME", ".config")?.join("login.json"))
     }
@@ -78,21 +91,26 @@ impl Session {
         let token = input::variable("MILLRACE_TOKEN").map(Secret::from);
         let saved = if server.is_some() && token.is_some() { None } else { Saved::read()? };
         // A saved token is never sent to another server.
-        let is_named = |saved: &Saved| {
-            server.as_ref().is_none_or(|url| url.trim_end_matches('/') == saved.server)
-        };
-        match (saved.filter(is_named), server, token) {
-            (_, Some(server), Some(token)) => Self::new(server, token, team),
-            (Some(saved), _, Some(token)) => Self::new(saved.server, token, team),
-            (Some(saved), _, None) => Self::new(saved.server, saved.token, team.or(saved.team)),
+        let saved = saved.filter(|saved| server.as_ref().is_none_or(|list| saved.covers(list)));
+        let trust = saved.as_ref().map_or_else(trust::given, Saved::trust);
+        match (saved, server, token) {
+            (_, Some(server), Some(token)) => Self::new(server, &trust, token, team),
+            (Some(saved), _, Some(token)) => Self::new(saved.server, &trust, token, team),
+            (Some(saved), server, None) => {
+                Self::new(server.unwrap_or(saved.server), &trust, saved.token, team.or(saved.team))
+            }
             (None, ..) => Err(Failure::invalid(
                 "you are not signed in; run `millrace login`, or set both $MILLRACE_SERVER and $MILLRACE_TOKEN",
             )),
         }
     }
 
-    fn new(server: String, token: Secret, team: Option<String>) -> Outcome<Self> {
-        Ok(Self { client: Client::new(&server, Some(token))?, server, team })
+    fn new(server: String, trust: &Trust, token: Secret, team: Option<String>) -> Outcome<Self> {
+        Ok(Self {
+            client: Client::among(Servers::new(&server, trust)?, Some(token))?,
+            server,
+            team,
+        })
     }
 
     pub async fn team(&self) -> Outcome<TeamClient> {
@@ -118,8 +136,9 @@ impl Session {
 }
 
 pub async fn login(args: LoginArgs, team: Option<String>, out: &Output) -> Outcome {
-    let server = args.server.trim_end_matches('/').to_owned();
-    let anonymous = Client::new(&server, None)?;
+    let server = Vec::from_iter(args.server.iter().flat_map(|list| Servers::split(list))).join(",");
+    let trust = trust::given();
+    let anonymous = Client::among(Servers::new(&server, &trust)?, None)?;
     let (token, token_id) = match (args.user, &team) {
         (Some(name), Some(team)) => {
             let login = Login { name, password: input::secret("password")? };
@@ -131,9 +150,11 @@ pub async fn login(args: LoginArgs, team: Option<String>, out: &Output) -> Outco
         }
         (None, _) => (input::secret("token")?, None),
     };
-    let session = Session::new(server.clone(), token.clone(), None)?;
+    let session = Session::new(server.clone(), &trust, token.clone(), None)?;
     let team = session.client.me().await?.team.or(team);
-    Saved { server, token, team, token_id }.write()?;
+    let ca_cert = trust.ca_cert.map(|file| std::path::absolute(&file).unwrap_or(file));
+    let allow_plain_http = trust.allow_plain_http;
+    Saved { server, token, team, token_id, ca_cert, allow_plain_http }.write()?;
     if input::variable("MILLRACE_TOKEN").is_some() {
         out.note("$MILLRACE_TOKEN is set, and is used instead of this sign-in until you unset it.");
     }
@@ -144,8 +165,10 @@ pub async fn logout(out: &Output) -> Outcome {
     let Some(path) = Saved::path().filter(|path| path.exists()) else {
         return Ok(out.done("No sign-in was saved."));
     };
-    if let Ok(Some(Saved { server, token, team: Some(team), token_id: Some(id) })) = Saved::read()
-        && let Err(error) = Client::new(&server, Some(token))?.team(&team).revoke_token(&id).await
+    if let Ok(Some(saved)) = Saved::read()
+        && let Saved { server, token, team: Some(team), token_id: Some(id), .. } = &saved
+        && let Ok(session) = Session::new(server.clone(), &saved.trust(), token.clone(), None)
+        && let Err(error) = session.client.team(team).revoke_token(id).await
         && error.status() != Some(401)
     {
         out.note(&format!(

@@ -27,8 +27,10 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
+use millrace_protocol::api::Readiness;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -94,13 +96,12 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Whether the database answers and the scheduler is running.
-#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String)))]
-async fn readyz(State(app): Shared) -> Result<&'static str> {
-    let check = async {
-        app.store.ping().await?;
-        app.writer.call(|_| Ok("ready\n")).await
-    };
-    let too_slow = |_| Error::unavailable("the database or the scheduler does not answer");
-    tokio::time::timeout(std::time::Duration::from_secs(2), check).await.map_err(too_slow)?
+/// Whether this server can carry requests out. If not, the problem document has the same members.
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = Readiness)))]
+async fn readyz(State(app): Shared) -> Response {
+    let readiness = crate::health::readiness(&app).await;
+    match readiness.faults().join("; ") {
+        faults if faults.is_empty() => axum::Json(readiness).into_response(),
+        faults => Error::unavailable(faults).respond_with(readiness),
+    }
 }

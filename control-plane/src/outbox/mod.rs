@@ -118,7 +118,10 @@ pub async fn keep_delivering(app: Arc<App>, guard: Guard, only_mail: bool) {
 async fn drain(app: Arc<App>, guard: Guard, lane: Lane) -> Result<()> {
     while let Some(mut record) = app.store.next_due(&lane, now()).await? {
         let (team, name) = (lane.team.clone(), record.alert.target.clone());
-        let target = app.writer.call(move |scheduler| Ok(scheduler.target(&team, name.as_deref())));
+        let target = app.writer.call(move |scheduler| {
+            scheduler.batch().confirm_lead();
+            Ok(scheduler.target(&team, name.as_deref()))
+        });
         let result = match target.await? {
             Ok(target) => attempt(&target, &record, guard).await,
             Err(why) => Err(Undelivered::ForGood(why)),

@@ -86,9 +86,10 @@ pub struct Options {
 pub struct Scheduler {
     options: Options,
     now: Timestamp,
-    /// Since when it has been running without a break. Earlier silence is not an agent's fault,
-    /// and earlier ticks were missed rather than late.
+    /// Since when it has been running without a break. Earlier silence is not an agent's fault.
     awake_since: Timestamp,
+    /// Ticks up to this were missed rather than late.
+    missed_until: Timestamp,
     teams: HashMap<String, Team>,
     catalog: Arc<Catalog>,
     pools: BTreeMap<PoolKey, Pool>,
@@ -182,6 +183,7 @@ impl Scheduler {
             options,
             now,
             awake_since: now,
+            missed_until: now,
             teams: snapshot
                 .teams
                 .into_iter()
@@ -231,7 +233,13 @@ impl Scheduler {
 
     /// The process was suspended or the clock jumped, which is treated like a restart.
     pub fn note_outage(&mut self, until: Timestamp) {
-        self.awake_since = until;
+        (self.awake_since, self.missed_until) = (until, until);
+    }
+
+    /// The break was as short as a takeover, so its ticks are only late, and so are those that the
+    /// last leader had yet to get to.
+    pub fn bridge_gap(&mut self) {
+        self.missed_until = self.awake_since - SignedDuration::from_mins(5);
     }
 
     /// Begins a turn at `now`.

@@ -118,7 +118,7 @@ impl Scheduler {
         if schedule.due.is_none_or(|due| due > self.now) {
             return;
         }
-        let during_outage = schedule.owed(self.awake_since.min(self.now));
+        let during_outage = schedule.owed(self.missed_until.min(self.now));
         let reason = "the server or its database was not running";
         match (during_outage, schedule.record.spec.catchup) {
             (Some((_, last)), Catchup::None) => self.miss_and_tell(id, last, reason),

@@ -59,6 +59,11 @@ impl Batch {
         !self.used
     }
 
+    /// Has the turn prove that this server still leads, even if it writes nothing.
+    pub fn confirm_lead(&mut self) {
+        self.used = true;
+    }
+
     /// For a rehearsal: from now on, frequent rows are kept instead of being serialised.
     pub fn keep_in_memory(&mut self) {
         self.kept = Some(Kept::default());

@@ -1,13 +1,15 @@
 //! All that differs between SQLite and PostgreSQL.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::bail;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
-use sqlx::{AnyConnection, Executor};
+use sqlx::{AnyConnection, AssertSqlSafe, Executor, SqlSafeStr, SqlStr};
+
+use super::Term;
+use super::statement::{Statement, sql};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -41,29 +43,66 @@ impl Dialect {
         }
     }
 
-    /// Makes `connection` the only one that writes, with durable commits. On PostgreSQL the right
-    /// to write is a lock that ends with the connection, so a server that has lost it cannot commit.
-    pub async fn become_writer(self, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        if self == Self::Sqlite {
-            return connection
-                .execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-                .await
-                .map(drop);
+    /// The database's clock, in milliseconds.
+    pub fn now(self) -> &'static str {
+        match self {
+            Self::Sqlite => "CAST(unixepoch('subsec') * 1000 AS BIGINT)",
+            Self::Postgres => "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
         }
-        // Without keepalives, the lock of a server whose host died would last for hours.
-        let keepalives = "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; \
-                          SET tcp_keepalives_count = 3";
-        connection.execute(keepalives).await?;
-        // A server that was just killed may hold the lock a moment longer.
-        for _ in 0..50 {
-            let lock = "SELECT pg_try_advisory_lock(hashtext('millrace ' || current_schema()))";
-            if sqlx::query_scalar(lock).fetch_one(&mut *connection).await? {
-                return Ok(());
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        Err(std::io::Error::other("another Millrace server is using this database").into())
     }
+
+    /// A slow disk must not cost the lease, so changes to it are not synced. The term's first commit
+    /// syncs them, and a term that is lost before that has written nothing.
+    pub async fn prepare_lease_keeper(self, connection: &mut AnyConnection) -> sqlx::Result<()> {
+        let settings = match self {
+            Self::Sqlite => "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
+            Self::Postgres => "SET synchronous_commit = off",
+        };
+        connection.execute(settings).await.map(drop)
+    }
+
+    /// Makes the commits of `connection` durable, and sees to the end of any that the term's last
+    /// connection left in doubt.
+    pub async fn prepare_writer(
+        self,
+        connection: &mut AnyConnection,
+        term: &Term,
+    ) -> sqlx::Result<()> {
+        let Some(evict) = self.evict_writers(term) else {
+            return connection.execute("PRAGMA synchronous = FULL").await.map(drop);
+        };
+        connection.execute(evict.into_query()).await?;
+        let name = sql!("SELECT set_config('application_name', $1, false)", &writer_name(term));
+        connection.execute(name.into_query()).await?;
+        // For a standby that connects as another role, and so may not end this session.
+        connection.execute("SET idle_in_transaction_session_timeout = '8s'").await?;
+        let wait = sql!("SELECT epoch FROM lease WHERE epoch = $1 FOR UPDATE", term.epoch);
+        connection.execute(wait.into_query()).await.map(drop)
+    }
+
+    /// Ends the sessions of a term's writer, which may be frozen with locks in hand.
+    pub fn evict_writers(self, term: &Term) -> Option<Statement> {
+        let text = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity \
+                    WHERE datname = current_database() AND application_name = $1";
+        (self == Self::Postgres).then(|| sql!(text, &writer_name(term)))
+    }
+
+    /// Begins a transaction and, in the same round trip, reads the secret of the lease if it is in
+    /// this epoch. Until the transaction ends the lease can be renewed, but its epoch cannot change.
+    pub fn begin_fenced(self, term: &Term) -> SqlStr {
+        let (begin, lock) = match self {
+            Self::Sqlite => ("BEGIN IMMEDIATE", ""),
+            Self::Postgres => ("BEGIN", "FOR KEY SHARE"),
+        };
+        let text = format!("{begin}; SELECT secret FROM lease WHERE epoch = {} {lock}", term.epoch);
+        AssertSqlSafe(std::sync::Arc::<str>::from(text)).into_sql_str()
+    }
+}
+
+/// Any role can read this, so it holds a digest of the secret.
+fn writer_name(term: &Term) -> String {
+    let digest = hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(&term.secret)[..6]);
+    format!("millrace writer {} {digest}", term.epoch)
 }
 
 pub fn sqlite_url(file: &Path) -> String {
@@ -81,6 +120,14 @@ pub fn is_transient(error: &sqlx::Error) -> bool {
         | sqlx::Error::PoolClosed
         | sqlx::Error::WorkerCrashed => true,
         _ => false,
+    }
+}
+
+/// What anyone may be told of a transient failure.
+pub fn complaint(error: &sqlx::Error) -> &'static str {
+    match error.as_database_error().and_then(DatabaseError::code).as_deref() {
+        Some("13" | "53100") => "the database's disk is full; try again shortly",
+        _ => "the database is unavailable; try again shortly",
     }
 }
 

@@ -8,31 +8,36 @@ mod batch;
 mod dialect;
 mod identity;
 mod inputs;
+mod lease;
 mod projects;
 mod runs;
 mod snapshot;
 mod statement;
 
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, SqlSafeStr};
-use tokio::sync::Mutex;
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, SqlSafeStr, SqlStr};
+use tokio::sync::{Mutex, watch};
 
 pub use batch::{Batch, Event, Kept};
 use dialect::Dialect;
-pub use dialect::{is_transient, sqlite_url};
+pub use dialect::{complaint, is_transient, sqlite_url};
 pub use inputs::Source;
+pub use lease::{Candidate, LEASE, Lead, Term};
 pub use runs::{RunFilter, StoredRun};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
 
 const MIGRATIONS: &[(&str, &str)] =
     &[("initial", include_str!("../../../migrations/0001_initial.sql"))];
+
+/// Past this, a connection is taken to lead nowhere.
+const LONGEST_STATEMENT: Duration = Duration::from_secs(60);
 
 /// One page of a list: what follows `after`, at most `limit` rows.
 #[derive(Debug, Clone)]
@@ -46,14 +51,36 @@ pub struct Store {
     dialect: Dialect,
     readers: AnyPool,
     /// `None` after a failure, until [`Store::reconnect`].
-    writer: Mutex<Option<AnyConnection>>,
+    writer: Mutex<Option<Pen>>,
+    lease_keeper: Mutex<Option<AnyConnection>>,
+    lead: watch::Sender<Option<Lead>>,
+    renewed_at: watch::Sender<Instant>,
+    /// Why the lease should be given back.
+    resignation: watch::Sender<Option<String>>,
     last_audit_id: AtomicI64,
     alerts_added: tokio::sync::Notify,
 }
 
+/// The connection that writes. It is tied to one term, so that nothing decided in that term can be
+/// committed in a later one.
+struct Pen {
+    connection: AnyConnection,
+    term: Term,
+    begin: SqlStr,
+}
+
 impl Store {
-    /// Connects, takes the right to write, and brings the schema up to date.
+    /// Connects, and leads from now on.
+    #[cfg(test)]
     pub async fn open(url: &str) -> anyhow::Result<Self> {
+        let store = Self::connect(url).await?;
+        store.seize_lead().await?;
+        store.reconnect().await?;
+        Ok(store)
+    }
+
+    /// Connects and brings the schema up to date. Writing takes the lease as well.
+    pub async fn connect(url: &str) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
         let dialect = Dialect::of(url)?;
         let url = dialect.complete(url);
@@ -68,29 +95,32 @@ impl Store {
             dialect,
             readers,
             writer: Mutex::default(),
+            lease_keeper: Mutex::default(),
+            lead: watch::Sender::new(None),
+            renewed_at: watch::Sender::new(Instant::now()),
+            resignation: watch::Sender::new(None),
             last_audit_id: 0.into(),
             alerts_added: Default::default(),
         };
-        let mut writer = store.connect_writer().await.context("cannot open the database")?;
-        store.migrate(&mut writer).await?;
-        store.adopt(writer).await?;
+        let mut keeper = store.connect_lease_keeper().await.context("cannot open the database")?;
+        store.migrate(&mut keeper).await?;
+        *store.lease_keeper.lock().await = Some(keeper);
         Ok(store)
     }
 
-    async fn connect_writer(&self) -> sqlx::Result<AnyConnection> {
-        let mut connection = AnyConnection::connect(&self.url).await?;
-        self.dialect.become_writer(&mut connection).await?;
-        Ok(connection)
-    }
-
-    async fn adopt(&self, mut writer: AnyConnection) -> sqlx::Result<()> {
+    async fn connect_writer(&self, term: Term) -> sqlx::Result<Pen> {
+        let mut writer = AnyConnection::connect(&self.url).await?;
+        self.dialect.prepare_writer(&mut writer, &term).await?;
+        // A write, so that a full disk shows here and not after everything has been loaded.
+        if self.renewal(&term).into_query().fetch_all(&mut writer).await?.is_empty() {
+            return Err(not_leading());
+        }
         let last = "SELECT coalesce(max((SELECT max(id) FROM audit WHERE team = teams.name)), 0) FROM teams";
         let last = sqlx::query_scalar(last).fetch_one(&mut writer).await?;
         self.last_audit_id.fetch_max(last, Ordering::Relaxed);
-        *self.writer.lock().await = Some(writer);
         // A commit that seemed to fail may have landed.
         self.alerts_added.notify_one();
-        Ok(())
+        Ok(Pen { connection: writer, begin: self.dialect.begin_fenced(&term), term })
     }
 
     async fn migrate(&self, connection: &mut AnyConnection) -> anyhow::Result<()> {
@@ -112,24 +142,35 @@ impl Store {
     /// Regains the right to write after a failure. Whoever calls this must then reload what it
     /// keeps in memory: the failed commit may have landed, or another server may have written.
     pub async fn reconnect(&self) -> sqlx::Result<()> {
-        if self.writer.lock().await.is_none() {
-            self.adopt(self.connect_writer().await?).await?;
+        let term = self.lead.borrow().as_ref().map(|lead| lead.term.clone());
+        let term = term.ok_or_else(not_leading)?;
+        let mut slot = self.writer.lock().await;
+        slot.take_if(|pen| pen.term != term);
+        if slot.is_none() {
+            *slot = Some(self.in_time(self.connect_writer(term)).await?);
         }
         Ok(())
     }
 
-    /// Commits all of `batch` durably, or none of it.
+    /// Commits all of `batch` durably, or none of it. It is none if another server has taken over.
     pub async fn commit(&self, batch: Batch) -> sqlx::Result<()> {
         let mut slot = self.writer.lock().await;
         // Taken out, so that an error or a dropped future closes it and with it the transaction.
-        let mut connection = slot.take().ok_or(sqlx::Error::PoolClosed)?;
+        let mut pen = slot.take().ok_or(sqlx::Error::PoolClosed)?;
+        let Pen { connection, term, begin } = &mut pen;
         let has_alerts = batch.has_alerts;
-        connection.execute(sql!("BEGIN").into_query()).await?;
-        for statement in batch.into_statements(&self.last_audit_id) {
-            connection.execute(statement.into_query()).await?;
+        let lease = self.in_time(connection.fetch_all(sqlx::raw_sql(begin.clone()))).await?;
+        let is_ours =
+            lease.iter().any(|row| row.try_get(0).is_ok_and(|it: &str| it == term.secret));
+        if !is_ours {
+            self.in_time(connection.execute("ROLLBACK")).await?;
+            return Err(not_leading());
         }
-        connection.execute(sql!("COMMIT").into_query()).await?;
-        *slot = Some(connection);
+        for statement in batch.into_statements(&self.last_audit_id) {
+            self.in_time(connection.execute(statement.into_query())).await?;
+        }
+        self.in_time(connection.execute(sql!("COMMIT").into_query())).await?;
+        *slot = Some(pen);
         if has_alerts {
             self.alerts_added.notify_one();
         }
@@ -142,15 +183,30 @@ impl Store {
 
     pub async fn close(&self) {
         self.readers.close().await;
-        if let Some(writer) = self.writer.lock().await.take()
-            && let Err(error) = writer.close().await
-        {
-            tracing::warn!("the database did not close cleanly: {error}");
+        let writer = self.writer.lock().await.take().map(|pen| pen.connection);
+        let lease_keeper = self.lease_keeper.lock().await.take();
+        for connection in [lease_keeper, writer].into_iter().flatten() {
+            if let Err(error) = connection.close().await {
+                tracing::warn!("the database did not close cleanly: {error}");
+            }
         }
     }
 
+    /// This server cannot do a leader's work, so another should have the lease.
+    pub fn resign(&self, why: String) {
+        self.resignation.send_replace(Some(why));
+    }
+
+    pub fn take_resignation(&self) -> Option<String> {
+        self.resignation.send_replace(None)
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+        within(self.is_shared().then_some(LONGEST_STATEMENT), work).await
+    }
+
     async fn rows(&self, statement: Statement) -> sqlx::Result<Vec<AnyRow>> {
-        statement.into_query().fetch_all(&self.readers).await
+        self.in_time(statement.into_query().fetch_all(&self.readers)).await
     }
 
     /// The records in the first column.
@@ -163,8 +219,20 @@ impl Store {
     }
 
     async fn number(&self, statement: Statement) -> sqlx::Result<i64> {
-        statement.into_query().fetch_one(&self.readers).await?.try_get(0)
+        self.in_time(statement.into_query().fetch_one(&self.readers)).await?.try_get(0)
     }
+}
+
+async fn within<T>(
+    limit: Option<Duration>,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let Some(limit) = limit else { return work.await };
+    tokio::time::timeout(limit, work).await.map_err(std::io::Error::from)?
+}
+
+fn not_leading() -> sqlx::Error {
+    std::io::Error::other("this server does not hold the lease").into()
 }
 
 fn record<T: DeserializeOwned>(row: &AnyRow, column: usize) -> sqlx::Result<T> {

@@ -23,6 +23,7 @@ mod agents;
 mod alerts;
 mod backfills;
 mod capacity;
+mod leadership;
 mod managed_schedules;
 mod random;
 mod rig;

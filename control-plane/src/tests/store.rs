@@ -105,11 +105,3 @@ async fn a_database_from_a_newer_version_is_refused(rig: Rig) {
     let refusal = Store::open(&rig.url).await.err().unwrap();
     assert!(refusal.to_string().contains("newer Millrace"), "{refusal:#}");
 }
-
-#[tokio::test]
-#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
-async fn a_second_server_cannot_write_to_the_same_postgres_database() {
-    let rig = Rig::on_postgres().await;
-    let refusal = Store::open(&rig.url).await.err().unwrap();
-    assert!(format!("{refusal:#}").contains("another Millrace server"), "{refusal:#}");
-}

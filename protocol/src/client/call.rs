@@ -44,7 +44,7 @@ impl<'a> Call<'a> {
         path: impl Iterator<Item = &'s str>,
     ) -> Self {
         let mut misfit = None;
-        let mut url = client.server.clone();
+        let mut url = client.servers.base().clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(
             path.inspect(|&segment| {
                 if matches!(segment, "" | "." | "..") || segment.contains(['\t', '\n', '\r']) {
@@ -92,7 +92,7 @@ impl<'a> Call<'a> {
         if let Some(name) = &self.misfit {
             return Err(Error::Invalid(format!("{name:?} is not a valid name")));
         }
-        let mut request = self.client.http.request(self.method.clone(), self.url.clone());
+        let mut request = self.client.servers.http().request(self.method.clone(), self.url.clone());
         if let Some(token) = &self.client.token {
             request = request.bearer_auth(token.expose());
         }
@@ -106,10 +106,10 @@ impl<'a> Call<'a> {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response> {
-        let unreachable = |error| Error::unreachable(&self.url, &error);
+        let request = request.build().map_err(|error| Error::unreachable(&self.url, &error))?;
         let response = match &self.client.handler {
-            Some(handler) => handler.0(request.build().map_err(unreachable)?).await,
-            None => request.send().await.map_err(unreachable)?,
+            Some(handler) => handler.0(request).await,
+            None => self.client.servers.send(request).await?,
         };
         if response.status().is_success() {
             Ok(response)

@@ -39,12 +39,12 @@ impl Error {
     }
 
     pub(super) fn unreachable(server: &url::Url, error: &reqwest::Error) -> Self {
-        // The outer layers only repeat the URL; the innermost says what went wrong.
-        let mut cause: &dyn std::error::Error = error;
-        while let Some(inner) = cause.source() {
-            cause = inner;
+        let mut cause = root_cause(error);
+        if cause.contains("UnknownIssuer") {
+            cause
+                .push_str("; name its authority's certificate with --ca-cert or $MILLRACE_CA_CERT");
         }
-        Self::Unreachable { server: origin(server), cause: cause.to_string() }
+        Self::Unreachable { server: origin(server), cause }
     }
 
     pub(super) fn unexpected(server: &url::Url, cause: impl ToString) -> Self {
@@ -56,6 +56,14 @@ impl Error {
         let problem = response.json().await.unwrap_or_else(|_| bare_problem(status, &server));
         Self::Refused(Box::new(problem))
     }
+}
+
+/// The outer layers only repeat the URL; the innermost says what went wrong.
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(inner) = error.source() {
+        error = inner;
+    }
+    error.to_string()
 }
 
 /// Without any password that the URL holds.

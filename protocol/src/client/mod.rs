@@ -14,6 +14,7 @@ mod plugins;
 mod repair;
 mod runs;
 mod schedules;
+mod servers;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -23,13 +24,13 @@ use std::time::Duration;
 
 use millrace_flow::context::Secret;
 use reqwest::Method;
-use url::Url;
 
 use self::call::Call;
-pub use self::error::{Error, Result};
+pub use self::error::{Error, Result, root_cause};
 pub use self::runs::{Log, LogQuery};
+pub use self::servers::{NOT_ATTEMPTED, Servers};
 pub use self::team::TeamClient;
-pub use self::transport::http_builder;
+pub use self::transport::{Https, Trust, crypto_provider, http_builder, tidy_pem};
 pub use crate::api::RunFilter;
 use crate::api::{Caller, CreatedTeam, NewTeam, Team};
 
@@ -37,8 +38,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone)]
 pub struct Client {
-    http: reqwest::Client,
-    server: Url,
+    servers: Servers,
     token: Option<Secret>,
     patience: Duration,
     handler: Option<in_process::Handler>,
@@ -46,22 +46,17 @@ pub struct Client {
 
 impl Client {
     pub fn new(server: &str, token: Option<Secret>) -> Result<Self> {
-        let is_http = |url: &Url| matches!(url.scheme(), "http" | "https");
-        let server = Url::parse(server).ok().filter(is_http).ok_or_else(|| {
-            Error::Invalid(format!(
-                "{server:?} is not a server's URL, such as http://127.0.0.1:8080"
-            ))
-        })?;
+        Self::among(Servers::new(server, &Trust::default())?, token)
+    }
+
+    pub fn among(servers: Servers, token: Option<Secret>) -> Result<Self> {
         if token.as_ref().is_some_and(|token| !token.expose().bytes().all(|b| b.is_ascii_graphic()))
         {
             return Err(Error::Invalid(
                 "the token holds a space or a character that no token has".into(),
             ));
         }
-        // A redirect would turn a POST into a GET, or drop the token, without a word.
-        let http = http_builder().redirect(reqwest::redirect::Policy::none()).build();
-        let http = http.map_err(|error| Error::unreachable(&server, &error))?;
-        Ok(Self { http, server, token, patience: DEFAULT_PATIENCE, handler: None })
+        Ok(Self { servers, token, patience: DEFAULT_PATIENCE, handler: None })
     }
 
     /// Acts within one team.

@@ -1,0 +1,67 @@
+//! What a server makes sure of before it serves: that it has the same files as the others.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use super::{Forwarder, Leadership};
+use crate::storage::Storage;
+use crate::store::Store;
+
+/// An empty object that says whose files the storage holds.
+pub fn storage_mark(name: &str) -> Path {
+    Path::from_iter(["installations", name])
+}
+
+/// Of servers that start on an empty database, the one that gets the lease sets it up. This returns
+/// when that is this server, or once another has done it.
+pub async fn await_founding(
+    store: &Store,
+    storage: &Storage,
+    leadership: &mut Leadership,
+) -> anyhow::Result<()> {
+    while store.operator_token().await?.is_none() {
+        leadership.step().await?;
+        if leadership.is_leading() {
+            let mark = storage_mark(&store.lease().await?.installation);
+            // Another may have set it up and stopped since we looked.
+            if store.operator_token().await?.is_none() {
+                storage.put_once(&mark, Default::default()).await?;
+            }
+            return Ok(store.reconnect().await?);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+pub async fn check_mark(store: &Store, storage: &Storage) -> anyhow::Result<()> {
+    let mark = storage_mark(&store.lease().await?.installation);
+    ensure!(
+        storage.has(&mark).await?,
+        "this storage does not hold the database's projects and logs; give every server the same \
+         --storage (if the files are lost for good, create an empty `{mark}` in it)"
+    );
+    Ok(())
+}
+
+/// A copy of the storage has the mark too, so a standby asks whether the leader sees a new object.
+pub async fn check_storage(storage: &Storage, forwarder: &Forwarder) -> anyhow::Result<()> {
+    let Some(leader) = forwarder.leader() else { return Ok(()) };
+    let name = format!("probe-{}", millrace_protocol::random_hex(8));
+    storage.put_once(&storage_mark(&name), Default::default()).await?;
+    let seen = forwarder.ask_for_mark(&leader, &name).await;
+    storage.0.delete(&storage_mark(&name)).await?;
+    match seen {
+        Ok(true) => {}
+        Ok(false) => bail!(
+            "the leader at {} does not see what this server stores; give every server the same \
+             --storage, and not a copy of it",
+            leader.url
+        ),
+        Err(why) => tracing::warn!("cannot reach the leader at {} yet: {why}", leader.url),
+    }
+    Ok(())
+}

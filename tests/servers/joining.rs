@@ -1,0 +1,70 @@
+//! Which servers may share a database.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use super::{Replica, becomes, readiness};
+use crate::harness::{Database, Server, Site};
+
+#[test]
+fn a_second_server_on_sqlite_is_refused() {
+    let server = Server::on_sqlite();
+    let second = server.site.millrace(&["server", "--data", "server", "--listen", "127.0.0.1:0"]);
+    assert_has!(second.exits(1).stderr, "several servers need PostgreSQL");
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn a_lone_server_leads_as_soon_as_it_is_restarted() {
+    let mut server = Server::start(Database::postgres());
+    server.stop(Signal::KILL);
+    server.start_again(&[]);
+    assert_eq!(readiness(&server.url)["role"], "leader");
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn a_replica_needs_the_same_keys_and_the_same_storage() {
+    let server = Server::start(Database::postgres());
+    let (site, database) = (&*server.site, server.database.url().unwrap());
+    let command = || Replica::command(site, "other", &database);
+    let refusal = || site.spawn(&mut command(), "").finish().exits(1).stderr;
+    assert_has!(refusal(), "keys.json");
+
+    fs::copy(site.path("server/keys.json"), site.path("other/keys.json")).unwrap();
+    assert_has!(refusal(), "give every server the same --storage");
+
+    for mark in fs::read_dir(site.path("server/objects/installations")).unwrap() {
+        site.write(
+            &format!("other/objects/installations/{}", mark.unwrap().file_name().display()),
+            "",
+        );
+    }
+    assert_has!(refusal(), "and not a copy of it");
+
+    let replica = Replica::start(site, command().args(["--storage", "server/objects"]));
+    becomes(&replica.url, "standby");
+    replica.serving(&server.operator()).get("/api/v1/teams").ok();
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn of_servers_that_start_on_an_empty_database_at_once_one_makes_the_keys() {
+    let start_both = |folders: [&str; 2]| {
+        let (site, database) = (Site::new(), Database::postgres());
+        let url = database.url().unwrap();
+        let mut both = folders.map(|data| site.spawn(&mut Replica::command(&site, data, &url), ""));
+        let mut outcomes =
+            both.each_mut().map(|server| match server.try_line_after("Listening on ") {
+                Some(url) => readiness(&url)["role"].as_str().unwrap().to_owned(),
+                None => format!("refused: {}", server.finish().stderr),
+            });
+        outcomes.sort();
+        outcomes
+    };
+    assert_eq!(start_both(["shared", "shared"]), ["leader", "standby"]);
+    let [founder, other] = start_both(["one", "two"]);
+    assert_eq!(founder, "leader");
+    assert_has!(other, "keys.json");
+}
