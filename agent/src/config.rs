@@ -1,10 +1,12 @@
 //! What the host's owner decides about an agent.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use millrace_flow::context::Secret;
 use millrace_protocol::client::{Servers, Trust};
+use millrace_protocol::offer::Offer;
 
 const MIB: u64 = 1024 * 1024;
 const GIB: u64 = 1024 * MIB;
@@ -40,6 +42,16 @@ pub struct Config {
     pub log_cap: u64,
     /// The agent takes no work while fewer bytes than this are free in `data`.
     pub disk_reserve: u64,
+    /// The same for memory. Unset, it is a twentieth of all memory, and at most 1 GiB.
+    pub memory_reserve: Option<u64>,
+    /// The agent takes no work while the CPU is busier than this.
+    pub max_cpu_percent: Option<u8>,
+    /// What jobs can ask for with `labels`.
+    pub labels: BTreeSet<String>,
+    /// The teams that it serves. Unset, it serves all whom its pool admits.
+    pub teams: Option<BTreeSet<String>>,
+    /// The teams besides the pool's owner that may use the host's programs, files and network.
+    pub host_teams: BTreeSet<String>,
     /// How long the workspace of a run that may be rerun is kept.
     pub workspace_retention: Duration,
     /// The most bytes that such workspaces take together. The oldest go first.
@@ -53,6 +65,11 @@ pub struct Config {
 impl Config {
     pub fn servers(&self) -> millrace_protocol::client::Result<Servers> {
         Servers::new(&self.server, &self.trust)
+    }
+
+    pub fn offer(&self) -> Offer {
+        let Self { labels, teams, host_teams, .. } = self.clone();
+        Offer { labels, teams, host_teams }
     }
 
     /// The defaults for an agent of `server` that keeps its files in `data`.
@@ -74,6 +91,11 @@ impl Config {
             kill_grace: Duration::from_secs(10),
             log_cap: 256 * MIB,
             disk_reserve: 128 * MIB,
+            memory_reserve: None,
+            max_cpu_percent: None,
+            labels: BTreeSet::new(),
+            teams: None,
+            host_teams: BTreeSet::new(),
             workspace_retention: Duration::from_secs(7 * 24 * 3600),
             workspace_cap: 20 * GIB,
             bundle_cache_cap: 10 * GIB,

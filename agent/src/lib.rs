@@ -9,6 +9,7 @@ mod environment;
 mod files;
 mod folder;
 pub mod host;
+mod load;
 mod mask;
 mod preview;
 mod server;
@@ -56,6 +57,7 @@ pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<
 
 async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     ensure!((1..=MAX_SLOTS).contains(&config.slots), "an agent has 1 to {MAX_SLOTS} slots");
+    config.offer().check().map_err(anyhow::Error::msg)?;
     let folder = Folder::open(&config.data)?;
     let Some(joined) = shutdown.run_until_cancelled(sync::join(&config, &folder)).await else {
         return Ok(());

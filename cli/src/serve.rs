@@ -67,6 +67,15 @@ pub struct AgentArgs {
     /// What users see it as [default: the host's name]
     #[arg(long)]
     name: Option<String>,
+    /// Something that jobs can ask for with `labels`, such as gpu
+    #[arg(long = "label", value_name = "NAME", value_delimiter = ',')]
+    labels: Vec<String>,
+    /// Take no work while less memory than this is free [default: 5%, and at most 1024]
+    #[arg(long, value_name = "MIB")]
+    memory_reserve: Option<u32>,
+    /// Take no work while the CPU is busier than this [default: no limit]
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
+    max_cpu: Option<u8>,
     /// A variable for jobs to inherit beyond the usual ones; a final * matches any ending
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pass_env: Vec<String>,
@@ -129,6 +138,10 @@ pub async fn agent(args: AgentArgs, out: &Output) -> Outcome {
     config.trust = trust::given();
     config.slots = args.slots.unwrap_or(config.slots);
     config.name = args.name.unwrap_or(config.name);
+    config.labels.extend(args.labels);
+    config.memory_reserve =
+        args.memory_reserve.map(|mib| u64::from(mib) << 20).or(config.memory_reserve);
+    config.max_cpu_percent = args.max_cpu.or(config.max_cpu_percent);
     config.pass_env = args.pass_env;
     config.allow_loopback = args.allow_loopback;
     config.allow_link_local = args.allow_link_local;

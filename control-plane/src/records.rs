@@ -74,6 +74,8 @@ pub struct AgentRecord {
     pub session: Option<Session>,
     /// Given up while the agent was silent. If it returns with one, it is told to stop it.
     pub abandoned: BTreeSet<AssignmentId>,
+    #[serde(default)]
+    pub offer: millrace_protocol::offer::Offer,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

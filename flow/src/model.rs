@@ -177,6 +177,9 @@ pub struct Job {
     /// The team's named limits that it counts against while it has a slot.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: Vec<String>,
+    /// It runs only on an agent that has them all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Vec<String>,
     /// In place of the flow's.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: Option<i32>,

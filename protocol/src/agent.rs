@@ -21,6 +21,8 @@ use millrace_flow::context::{Context, Secret};
 use millrace_flow::model::Dialect;
 use serde::{Deserialize, Serialize};
 
+use crate::offer::{Load, Offer};
+
 pub const PREFIX: &str = "/agent/v1";
 
 /// The longest that the server holds a sync which reports nothing. It doubles as the heartbeat.
@@ -132,6 +134,13 @@ pub struct SyncRequest {
     pub sequence: u64,
     /// How many assignments the agent can hold at once; 0 while it wants no new work.
     pub slots: u32,
+    /// Why `slots` is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pressure: Option<String>,
+    pub load: Load,
+    /// From the start of a session, and after a failed call, until a call with it is answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer: Option<Offer>,
     /// Every assignment that this session has received and whose result is not in `results`.
     pub held: Vec<AssignmentId>,
     /// Those of `held` that it is already stopping.

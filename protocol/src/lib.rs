@@ -4,6 +4,7 @@ pub mod address;
 pub mod agent;
 pub mod api;
 pub mod client;
+pub mod offer;
 
 /// `bytes` random bytes from the operating system, in hexadecimal.
 pub fn random_hex(bytes: usize) -> String {

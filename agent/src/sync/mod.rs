@@ -1,5 +1,6 @@
 //! The sync loop: carries the ledger's requests to the server and acts on what comes back.
 
+mod capacity;
 mod join;
 mod ledger;
 
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use self::capacity::Capacity;
 use self::ledger::{Action, Ledger};
 use crate::Services;
 use crate::attempt::{self, Journal};
@@ -44,7 +46,7 @@ pub struct Loop<'a> {
     backoff: Backoff,
     list_workspaces_at: Instant,
     outage: Complaint,
-    disk_is_low: bool,
+    capacity: Capacity,
 }
 
 /// A time during which no sync is sent.
@@ -60,6 +62,7 @@ impl<'a> Loop<'a> {
         recovered: BTreeMap<AssignmentId, Journal>,
     ) -> Self {
         Self {
+            capacity: Capacity::new(),
             services,
             folder,
             ledger: Ledger::new(folder.session.clone(), recovered.keys().copied()),
@@ -73,7 +76,6 @@ impl<'a> Loop<'a> {
             backoff: Backoff::SERVER,
             list_workspaces_at: Instant::now(),
             outage: Complaint::default(),
-            disk_is_low: false,
         }
     }
 
@@ -108,6 +110,7 @@ impl<'a> Loop<'a> {
                     self.linger();
                 }
                 () = reach(hushed_until) => self.hush = None,
+                () = self.capacity.follow_load() => {}
             }
         }
     }
@@ -117,8 +120,9 @@ impl<'a> Loop<'a> {
     }
 
     fn send_if_due(&mut self) {
-        let slots = self.slots();
+        let slots = self.capacity.slots(&self.services.config, self.folder);
         let Some(mut request) = self.ledger.request(slots) else { return };
+        self.capacity.describe(&self.services.config, &mut request);
         if self.list_workspaces_at <= Instant::now() {
             self.list_workspaces_at = Instant::now() + LIST_WORKSPACES_EVERY;
             request.workspaces = self.services.workspaces.unreleased();
@@ -127,23 +131,9 @@ impl<'a> Loop<'a> {
         self.calls.spawn(async move { (request.sequence, services.server.sync(&request).await) });
     }
 
-    fn slots(&mut self) -> u32 {
-        let config = &self.services.config;
-        let is_low = self.folder.free_bytes() < config.disk_reserve;
-        match (std::mem::replace(&mut self.disk_is_low, is_low), is_low) {
-            (false, true) => warn!(
-                "taking no new work: less than {} MiB is free in {}",
-                config.disk_reserve >> 20,
-                config.data.display()
-            ),
-            (true, false) => info!("taking work again: there is room on the disk"),
-            _ => {}
-        }
-        if is_low { 0 } else { config.slots }
-    }
-
     fn act_on(&mut self, sequence: u64, reply: SyncReply) {
         self.backoff = Backoff::SERVER;
+        self.capacity.answered(sequence);
         if self.outage.withdraw() {
             info!("the server answers again");
         }
@@ -191,6 +181,7 @@ impl<'a> Loop<'a> {
             _ => "cannot reach the server, while jobs carry on",
         };
         if self.ledger.failed(sequence) {
+            self.capacity.offer_again();
             self.outage.make(trouble, &error.to_string());
             let until = Instant::now() + self.backoff.pause();
             self.hush = Some(Hush { until, unless_results: false });

@@ -77,6 +77,8 @@ async fn sync(
 
 /// An agent runs on a tenant's host, so what it sends is cut to size before the writer sees it.
 fn within_limits(mut request: SyncRequest) -> Result<SyncRequest> {
+    request.offer.iter().try_for_each(|offer| offer.check()).map_err(Error::invalid)?;
+    request.pressure = request.pressure.as_deref().map(millrace_flow::names::excerpt);
     let SyncRequest {
         session,
         held,

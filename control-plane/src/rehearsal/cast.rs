@@ -205,6 +205,7 @@ impl Cast {
 
 fn stand_in(job: &mut Job, pool: String) {
     (job.job_type, job.pool) = (STAND_IN.into(), Some(pool));
+    job.labels.clear();
     (job.control, job.connection, job.with, job.env) = Default::default();
 }
 

@@ -1,5 +1,6 @@
 //! Agents: joining, what each one holds, and what happens when one goes silent or is removed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use millrace_flow::graph::JobIndex;
 use millrace_flow::run::Outcome;
 use millrace_protocol::agent::{AssignmentId, Release, SyncReply};
 use millrace_protocol::api;
+use millrace_protocol::offer::{Load, Offer};
 use tokio::sync::oneshot;
 
 use super::queue::Queue;
@@ -20,9 +22,14 @@ use crate::store::Event;
 /// How long an agent counts as connected between an answer and its next call.
 const BETWEEN_CALLS: SignedDuration = SignedDuration::from_secs(3);
 
+/// How loaded an agent is, then its free slots. The lowest is the first to be given work.
+pub(super) type Rank = (u32, Reverse<u32>);
+
 pub(super) struct Agent {
     pub record: AgentRecord,
     pub slots: u32,
+    pub load: Load,
+    pub pressure: Option<String>,
     pub assigned: BTreeSet<AssignmentId>,
     /// Slots taken by work that is no longer assigned to it.
     pub other_work: u32,
@@ -35,7 +42,7 @@ pub(super) struct Agent {
     pub heard_at: Option<Timestamp>,
     pub answered_at: Option<Timestamp>,
     /// Its entry in its pool's `listening`.
-    listed_with: Option<u32>,
+    listed_with: Option<Rank>,
     silence_timer_set: bool,
 }
 
@@ -66,6 +73,13 @@ impl Agent {
         if self.is_waiting() { free } else { 0 }
     }
 
+    /// Slots count double, as a job that has just begun does not show in the load yet.
+    fn rank(&self) -> Option<Rank> {
+        let room = Some(self.room()).filter(|room| *room > 0)?;
+        let in_use = u64::from(self.slots - room) * 100 / u64::from(self.slots);
+        Some((2 * in_use as u32 + self.load.percent(), Reverse(room)))
+    }
+
     pub fn describe(&self, now: Timestamp) -> api::Agent {
         api::Agent {
             id: self.record.id.to_string(),
@@ -73,6 +87,9 @@ impl Agent {
             connected: self.is_connected(now),
             slots: self.slots,
             busy: self.assigned.len() as u32,
+            load: self.load,
+            pressure: self.pressure.clone(),
+            offer: self.record.offer.clone(),
         }
     }
 }
@@ -89,6 +106,8 @@ impl Scheduler {
         let agent = Agent {
             record,
             slots: 0,
+            load: Load::default(),
+            pressure: None,
             assigned: BTreeSet::new(),
             other_work: 0,
             queue: Queue::default(),
@@ -122,6 +141,7 @@ impl Scheduler {
                 pool: pool.clone(),
                 session: None,
                 abandoned: BTreeSet::new(),
+                offer: Offer::default(),
             };
             self.batch().put_agent(&record);
             self.keep_agent(record);
@@ -174,11 +194,11 @@ impl Scheduler {
     /// Keeps the agent's entry in its pool's `listening` true.
     pub(super) fn relist(&mut self, id: &AgentId) {
         let Some(agent) = self.agents.get_mut(id) else { return };
-        let room = Some(agent.room()).filter(|room| *room > 0);
-        let before = std::mem::replace(&mut agent.listed_with, room);
-        if let Some(pool) = self.pools.get_mut(&agent.record.pool).filter(|_| before != room) {
+        let rank = agent.rank();
+        let before = std::mem::replace(&mut agent.listed_with, rank);
+        if let Some(pool) = self.pools.get_mut(&agent.record.pool).filter(|_| before != rank) {
             before.map(|before| pool.listening.remove(&(before, id.clone())));
-            pool.listening.extend(room.map(|room| (room, id.clone())));
+            pool.listening.extend(rank.map(|rank| (rank, id.clone())));
         }
     }
 
@@ -186,7 +206,7 @@ impl Scheduler {
         let agent = self.agent_mut(id);
         agent.assigned.insert(assignment);
         let pool = agent.record.pool.clone();
-        *self.pool_mut(&pool).running.entry(team.clone()).or_default() += 1;
+        self.count_running(&pool, team, 1);
         self.watch_for_silence(id);
     }
 
@@ -194,7 +214,7 @@ impl Scheduler {
         let agent = self.agent_mut(id);
         agent.assigned.remove(&assignment);
         let (pool, team) = (agent.record.pool.clone(), self.runs[&assignment.run].team.clone());
-        self.pool_mut(&pool).running.entry(team).and_modify(|running| *running -= 1);
+        self.count_running(&pool, &team, -1);
         self.turn.agents.insert(id.clone());
     }
 

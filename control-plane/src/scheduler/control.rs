@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::live_run::LiveRun;
-use super::queue::Queue;
+use super::queue;
 use super::runs::NEXT_TURN;
 use super::starting::Cause;
 use super::{RunRequest, Scheduler, Timer};
@@ -64,7 +64,9 @@ fn role_asked_in(with: &Object) -> Result<Role> {
 impl Scheduler {
     /// Begins as many queued control jobs as this turn has fuel for.
     pub(super) fn serve_own_queue(&mut self) {
-        while let Some(key) = Queue::next([&self.own_queue, &Queue::default()], &self.turn.served) {
+        while let Some(key) =
+            queue::next(self.own_queue.heads(), |team| self.turn.served.get(team).copied())
+        {
             if self.turn.fuel_spent > FUEL_A_TURN {
                 return self.set_timer(self.now + NEXT_TURN, Timer::Turn);
             }

@@ -1,15 +1,16 @@
 //! From a ready job to an assignment in an agent's reply. A job only ever enters the queues of the
 //! one pool that its run resolved for it.
 
+use std::ops::Bound;
+
 use millrace_flow::JobState;
 use millrace_flow::graph::JobIndex;
-use millrace_flow::job_type::Capabilities;
 use millrace_flow::names::suggestion;
 use millrace_protocol::agent::{Assignment, AssignmentId, SyncReply, Workspace};
 
 use super::Scheduler;
 use super::live_run::LiveRun;
-use super::queue::Queue;
+use super::queue::{self, LaneKey};
 use crate::records::{AgentId, AgentRecord, Binding, Placement, PoolKey};
 
 impl Scheduler {
@@ -42,11 +43,12 @@ impl Scheduler {
                 key.as_named_by(team)
             ));
         }
-        let Capabilities { programs, files, hosts, .. } = &plugin.capabilities;
-        if &*key.team != team && (*files || !programs.is_empty() || !hosts.is_empty()) {
+        let has_user = |id| self.agents[id].record.offer.host_teams.contains(team);
+        if live.needs_unix_user(job) && !self.pools[key].agents.iter().any(has_user) {
             return Err(format!(
-                "pool `{}` belongs to another team, so only fully sandboxed job types run there, \
-                 and `{}` uses the host's programs, files or network",
+                "pool `{}` belongs to another team and none of its agents has a Unix user for \
+                 `{team}`, so only fully sandboxed job types run there, and `{}` uses the host's \
+                 programs, files or network",
                 key.as_named_by(team),
                 plugin.plugin.name
             ));
@@ -91,31 +93,43 @@ impl Scheduler {
                 self.turn.pools.extend(self.agents.get(&id).map(|agent| agent.record.pool.clone()));
             }
             while let Some(key) = self.turn.pools.pop_first() {
-                while let Some(pool) = self.pools.get(&key).filter(|pool| !pool.queue.is_empty())
-                    && let Some((_, id)) = pool.listening.last().cloned()
-                {
-                    self.serve(&id);
-                    self.relist(&id);
-                }
+                self.serve_pool(&key);
             }
-            let has_work = |id| {
-                self.agents.get(id).is_some_and(|agent| !agent.queue.is_empty() && agent.room() > 0)
-            };
+            let has_work = |id| self.next_lane(id).is_some();
             if self.turn.stirred.is_empty() && !self.turn.agents.iter().any(has_work) {
                 return;
             }
         }
     }
 
-    /// Takes the next job that this agent could run off its lane. False if there is no room or job.
-    fn serve(&mut self, id: &AgentId) -> bool {
-        let agent = &self.agents[id];
+    /// Always serves the least loaded agent that can take something. An agent that is served
+    /// moves down the list, so one pass is enough.
+    fn serve_pool(&mut self, key: &PoolKey) {
+        let mut passed = Bound::Unbounded;
+        while let Some(pool) = self.pools.get(key).filter(|pool| !pool.queue.is_empty())
+            && let Some(entry) =
+                pool.listening.range((passed.as_ref(), Bound::Unbounded)).next().cloned()
+        {
+            let was_served = self.serve(&entry.1);
+            self.relist(&entry.1);
+            if !was_served {
+                passed = Bound::Excluded(entry);
+            }
+        }
+    }
+
+    /// `None` if the agent has no room, or there is nothing that it could run.
+    fn next_lane(&self, id: &AgentId) -> Option<LaneKey> {
+        let agent = self.agents.get(id).filter(|agent| agent.room() > 0)?;
         let pool = &self.pools[&agent.record.pool];
-        let Some(key) =
-            Queue::next([&agent.queue, &pool.queue], &pool.running).filter(|_| agent.room() > 0)
-        else {
-            return false;
-        };
+        let heads = agent.queue.heads().chain(pool.queue.heads());
+        let fitting = heads.filter(|(need, _)| need.is_met_by(&agent.record.offer));
+        queue::next(fitting, |team| pool.shares.get(team).map(|share| share.standing(self.now)))
+    }
+
+    /// Takes the next job that this agent could run off its lane. False if there is none.
+    fn serve(&mut self, id: &AgentId) -> bool {
+        let Some(key) = self.next_lane(id) else { return false };
         if let Some(job) = self.pop_lane(key).filter(|&job| self.can_run(key.run, job)) {
             self.take_limits(
                 key.run,

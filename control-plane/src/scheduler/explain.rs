@@ -130,10 +130,14 @@ impl Scheduler {
         let pool = key.as_named_by(live.team());
         let bound_to = live.binding(key).filter(|_| needs_workspace);
         if let Some(agent) = bound_to.and_then(|binding| self.agents.get(&binding.agent)) {
-            let state = match (agent.is_connected(self.now), agent.slots) {
-                (false, _) => "is not connected",
-                (true, 0) => "takes no new work at the moment",
-                (true, _) => "has no free slot",
+            let offer = &agent.record.offer;
+            let state = match &agent.pressure {
+                _ if !agent.is_connected(self.now) => "is not connected".into(),
+                _ if !class.need.is_met_by(offer) => {
+                    format!("is not one that {}", class.need.shortfall([offer].into_iter()))
+                }
+                Some(pressure) => format!("takes no new work: {pressure}"),
+                None => "has no free slot".into(),
             };
             return format!(
                 "waits for agent `{}` of pool `{pool}`, which has the run's workspace and {state}",
@@ -141,16 +145,21 @@ impl Scheduler {
             );
         }
         let agents = self.pools[key].agents.iter().map(|id| &self.agents[id]);
-        let slots: Vec<u32> =
-            agents.filter(|agent| agent.is_connected(self.now)).map(|agent| agent.slots).collect();
-        match slots.iter().sum::<u32>() {
-            _ if slots.is_empty() => format!(
+        let connected: Vec<_> = agents.filter(|agent| agent.is_connected(self.now)).collect();
+        let fitting = connected.iter().filter(|agent| class.need.is_met_by(&agent.record.offer));
+        match (fitting.clone().next(), fitting.map(|agent| agent.slots).sum::<u32>()) {
+            _ if connected.is_empty() => format!(
                 "pool `{pool}` has no agent connected; the job waits for one and runs nowhere else"
             ),
-            0 => format!(
-                "the agents of pool `{pool}` take no new work at the moment; their disks may be nearly full"
+            (None, _) => format!(
+                "pool `{pool}` has no agent connected that {}; the job waits for one",
+                class.need.shortfall(connected.iter().map(|agent| &agent.record.offer))
             ),
-            slots => format!("waits for a free slot in pool `{pool}`, which has {slots}"),
+            (Some(agent), 0) => format!(
+                "the agents of pool `{pool}` take no new work at the moment{}",
+                agent.pressure.as_ref().map(|it| format!(": {it}")).unwrap_or_default()
+            ),
+            (_, slots) => format!("waits for a free slot in pool `{pool}`, which has {slots}"),
         }
     }
 

@@ -10,7 +10,7 @@ use millrace_flow::graph::JobIndex;
 
 use super::Scheduler;
 use super::live_run::LiveRun;
-use super::queue::{LaneKey, Queue};
+use super::queue::{LaneKey, Need, Queue};
 use crate::records::{AgentId, PoolKey};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -37,7 +37,7 @@ pub(super) struct Usage {
     /// The runs of the jobs that count against the limit, and how many each has.
     pub holders: BTreeMap<i64, u32>,
     pub used: u32,
-    parked: BTreeMap<QueueId, BTreeSet<LaneKey>>,
+    parked: BTreeMap<(QueueId, Need), BTreeSet<LaneKey>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -45,6 +45,7 @@ pub(super) struct LaneClass {
     /// `None` for jobs that the control plane carries out itself.
     pub pool: Option<PoolKey>,
     pub needs_workspace: bool,
+    pub need: Need,
     priority: i32,
     pub limits: Vec<Limit>,
 }
@@ -79,9 +80,11 @@ impl LiveRun {
         });
         let limits =
             named.chain(of_items).chain(flow.max_parallel.map(|most| Limit::Run { run, most }));
+        let needs_workspace = self.needs_workspace(job);
         LaneClass {
             pool: self.pool(job).cloned(),
-            needs_workspace: self.needs_workspace(job),
+            needs_workspace,
+            need: self.need(job, needs_workspace),
             priority: spec.priority.unwrap_or(flow.priority),
             limits: limits.filter(|_| !spec.only_waits()).collect(),
         }
@@ -95,8 +98,16 @@ impl LiveRun {
 
 impl Scheduler {
     pub(super) fn add_to_lane(&mut self, id: i64, job: JobIndex) {
+        let mut class = self.runs[&id].lane_class(job);
+        if self.options.only_pool.is_some() {
+            class.need.labels = None;
+        }
+        let team = &class.need.team;
+        let pool = class.pool.as_ref().and_then(|pool| self.pools.get_mut(pool));
+        if let Some(pool) = pool.filter(|pool| !pool.queue.has_work_of(team)) {
+            pool.shares.entry(team.clone()).or_default().arrive(self.now);
+        }
         let live = self.live_mut(id);
-        let class = live.lane_class(job);
         let lane = *live.lane_of.entry(class).or_insert_with_key(|class| {
             live.lanes.push(Lane { class: class.clone(), jobs: VecDeque::new(), listed: None });
             live.lanes.len() - 1
@@ -130,16 +141,17 @@ impl Scheduler {
     /// Returns whether the lane is in a queue now.
     fn list_lane(&mut self, id: i64, lane: usize) -> bool {
         let live = self.live_mut(id);
-        let (key, team, before) =
-            (live.lane_key(lane), live.team.clone(), live.lanes[lane].listed.take());
+        let need = live.lanes[lane].class.need.clone();
+        let (key, before) = (live.lane_key(lane), live.lanes[lane].listed.take());
         match before {
             Some((queue, Some(limit))) => {
+                let line = (queue, need.clone());
                 let parked =
-                    self.usage.get_mut(&limit).and_then(|usage| usage.parked.get_mut(&queue));
+                    self.usage.get_mut(&limit).and_then(|usage| usage.parked.get_mut(&line));
                 parked.map(|parked| parked.remove(&key));
             }
             Some((queue, None)) => {
-                self.queue_mut(&queue).into_iter().for_each(|queue| queue.remove(&team, key))
+                self.queue_mut(&queue).into_iter().for_each(|queue| queue.remove(&need, key))
             }
             None => {}
         }
@@ -166,11 +178,11 @@ impl Scheduler {
                     .entry(limit.clone())
                     .or_default()
                     .parked
-                    .entry(queue.clone())
+                    .entry((queue.clone(), need))
                     .or_default()
                     .insert(key),
             ),
-            None => self.queue_mut(&queue).into_iter().for_each(|queue| queue.insert(&team, key)),
+            None => self.queue_mut(&queue).into_iter().for_each(|queue| queue.insert(&need, key)),
         }
         let is_queued = full.is_none();
         self.live_mut(id).lanes[lane].listed = Some((queue, full));
@@ -211,7 +223,7 @@ impl Scheduler {
         class.limits.iter().find(|limit| self.is_full(limit))
     }
 
-    /// If the limit has room, gives each queue its best parked lane. Serving that lane calls this
+    /// If the limit has room, gives each line its best parked lane. Serving that lane calls this
     /// again, so a freed place costs the same however many wait for it.
     pub(super) fn unpark(&mut self, limit: &Limit) {
         let Some(usage) = self.usage.get_mut(limit) else { return };

@@ -1,7 +1,7 @@
 //! A run that has not ended: its state machine, plus where its jobs are.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, OnceLock};
 
 use millrace_flow::graph::{Graph, JobIndex};
 use millrace_flow::links::FlowId;
@@ -33,6 +33,8 @@ pub(super) struct LiveRun {
     pub gate: (GateKey, usize),
     pub lanes: Vec<Lane>,
     pub lane_of: HashMap<LaneClass, usize>,
+    /// What the agent that has its workspace in each pool must have.
+    pub labels_by_pool: OnceLock<HashMap<PoolKey, Arc<BTreeSet<String>>>>,
     pub limits_taken: HashMap<JobIndex, Vec<Limit>>,
     /// The flow that each of its waiting jobs has asked about.
     pub waits: HashMap<JobIndex, Arc<FlowId>>,
@@ -70,6 +72,7 @@ impl LiveRun {
             placements: HashMap::new(),
             lanes: Vec::new(),
             lane_of: HashMap::new(),
+            labels_by_pool: OnceLock::new(),
             limits_taken: HashMap::new(),
             waits: HashMap::new(),
             absorbed_state: None,
@@ -182,6 +185,7 @@ impl LiveRun {
 
     pub fn replace_record(&mut self, record: RunRecord) {
         (self.record, self.saved_state) = (Arc::new(record), None);
+        self.labels_by_pool.take();
     }
 
     pub fn binding(&self, pool: &PoolKey) -> Option<&Binding> {

@@ -7,7 +7,9 @@ use millrace_flow::names::suggestion;
 use millrace_protocol::api;
 
 use super::Scheduler;
+use super::agents::Rank;
 use super::queue::Queue;
+use super::share::Share;
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::records::{AgentId, PoolKey, PoolRecord};
@@ -15,18 +17,18 @@ use crate::records::{AgentId, PoolKey, PoolRecord};
 pub(super) struct Pool {
     pub record: PoolRecord,
     pub agents: BTreeSet<AgentId>,
-    /// Agents that are waiting for work, by their free slots.
-    pub listening: BTreeSet<(u32, AgentId)>,
+    /// Agents that are waiting for work, the least loaded first.
+    pub listening: BTreeSet<(Rank, AgentId)>,
     /// Work that any of its agents can take.
     pub queue: Queue,
     /// By team.
-    pub running: HashMap<Arc<str>, u32>,
+    pub shares: HashMap<Arc<str>, Share>,
 }
 
 impl Pool {
     pub fn new(record: PoolRecord) -> Self {
-        let (agents, listening, queue, running) = Default::default();
-        Self { record, agents, listening, queue, running }
+        let (agents, listening, queue, shares) = Default::default();
+        Self { record, agents, listening, queue, shares }
     }
 
     pub fn admits(&self, team: &str) -> bool {
@@ -42,6 +44,13 @@ impl Scheduler {
     /// A pool outlives its agents and the live runs that use it.
     pub(super) fn pool_mut(&mut self, key: &PoolKey) -> &mut Pool {
         self.pools.get_mut(key).expect("the pool exists")
+    }
+
+    /// One of the team's jobs has taken a slot, or left one.
+    pub(super) fn count_running(&mut self, key: &PoolKey, team: &Arc<str>, change: i32) {
+        let now = self.now;
+        let share = self.pool_mut(key).shares.entry(team.clone()).or_default();
+        share.set_running(share.running.saturating_add_signed(change), now);
     }
 
     fn pools_of(&self, owner: &str) -> impl Iterator<Item = &Pool> {

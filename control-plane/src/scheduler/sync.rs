@@ -39,6 +39,9 @@ impl Scheduler {
         let agent = self.agent_mut(id);
         (agent.sequence, agent.slots, agent.heard_at) =
             (request.sequence, request.slots, Some(now));
+        (agent.load, agent.pressure) = (request.load, request.pressure.clone());
+        let new_offer = request.offer.as_ref().filter(|offer| **offer != agent.record.offer);
+        new_offer.into_iter().for_each(|offer| agent.record.offer = offer.clone());
         let is_new_session = agent.record.session.as_ref() != Some(&request.session);
         if is_new_session {
             self.begin_session(id, request);
@@ -83,7 +86,7 @@ impl Scheduler {
             unwanted: agent.record.abandoned.iter().copied().collect(),
             unknown: request.recovered.iter().filter(not_assigned).copied().collect(),
         });
-        if is_new_session || forgot_some {
+        if is_new_session || forgot_some || new_offer.is_some() {
             self.save_agent(id);
         }
         self.watch_for_silence(id);

@@ -24,7 +24,7 @@ fn flow(jobs: Value) -> Value {
     json!({ "pool": "main", "jobs": jobs })
 }
 
-fn runs_and_jobs(started: &[AssignmentId]) -> Vec<(i64, u32)> {
+pub fn runs_and_jobs(started: &[AssignmentId]) -> Vec<(i64, u32)> {
     started.iter().map(|id| (id.run, id.job)).collect()
 }
 

@@ -99,11 +99,24 @@ impl Rig {
         let scope = Scope::for_test("dw");
         let mut rig =
             Self { url, store, options, scope: scope.clone(), now, scheduler, _folder: folder };
-        let token = TokenRecord::new(&rig.options.keys, Some("dw"), "admin", Role::Admin, None);
-        rig.turn(|scheduler| scheduler.create_team(&scope, &token)).await.unwrap();
+        rig.create_team(&scope).await;
         let pool = api::NewPool { name: "main".into(), aliases: Vec::new() };
         rig.turn(|scheduler| scheduler.create_pool(&scope, &pool, "join")).await.unwrap();
         rig
+    }
+
+    async fn create_team(&mut self, scope: &Scope) {
+        let team = Some(scope.team());
+        let token = TokenRecord::new(&self.options.keys, team, "admin", Role::Admin, None);
+        self.turn(|scheduler| scheduler.create_team(scope, &token)).await.unwrap();
+    }
+
+    /// Makes a team that is granted `dw/main`, and acts as that team from now on.
+    pub async fn become_guest(&mut self, name: &str) {
+        self.scope = Scope::for_test(name);
+        self.create_team(&Scope::for_test(name)).await;
+        let owner = Scope::for_test("dw");
+        self.turn(|scheduler| scheduler.grant_pool(&owner, "main", name, true)).await.unwrap();
     }
 
     pub async fn turn<T>(&mut self, command: impl FnOnce(&mut Scheduler) -> T) -> T {
@@ -153,7 +166,7 @@ impl Rig {
             deployed_by: "tester".into(),
             deployed_at: self.now,
         };
-        let record = VersionRecord { team: "dw".into(), project, plugins: Vec::new() };
+        let record = VersionRecord { team: self.scope.team().into(), project, plugins: Vec::new() };
         let flows = BTreeMap::from([("f".into(), Arc::new(Graph::new(flow).unwrap()))]);
         let (scope, deployment) = (
             self.scope.clone(),

@@ -40,6 +40,7 @@ const SETTINGS: &[&str] = &[
     "owner",
     "runbook",
     "pool",
+    "labels",
     "timezone",
     "schedule",
     "params",
@@ -61,6 +62,7 @@ const UNSUPPORTED_SETTINGS: &[&str] = &["workspace"];
 const POLICY: &[&str] = &[
     "env",
     "pool",
+    "labels",
     "trigger",
     "allow_failure",
     "retries",

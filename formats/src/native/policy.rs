@@ -11,6 +11,7 @@ use super::references::{self, JobReference, Sight};
 use super::{alerts, keys};
 use crate::Report;
 
+const MOST_LABELS: usize = 32;
 const MAX_RETRIES: u32 = 1_000_000;
 const ON_LOST: &[(&str, OnLost)] =
     &[("wait", OnLost::Wait), ("retry", OnLost::Retry), ("fail", OnLost::Fail)];
@@ -37,6 +38,9 @@ impl<'a> Defaults<'a> {
         let mut envs = Vec::new();
         for layer in layers {
             envs.extend(layer.get("env").copied());
+            if let Some(&field) = layer.get("labels") {
+                job.labels = labels(field, report);
+            }
             if let Some(defaults) = layer.get("defaults") {
                 let fields = defaults.fields(&keys::DEFAULTS, report);
                 apply(&mut job, &fields, report);
@@ -44,7 +48,7 @@ impl<'a> Defaults<'a> {
             }
         }
         let env = merged(envs, report);
-        let names = job.notify.values().flatten().chain(&job.limits);
+        let names = job.notify.values().flatten().chain(&job.limits).chain(&job.labels);
         let weight = (env.values().map(|field| field.key.len() + field.node.weight()))
             .chain(names.map(|name| size_of::<String>() + name.len()))
             .sum();
@@ -58,6 +62,7 @@ pub(super) fn apply(job: &mut Job, fields: &Fields<'_>, report: &mut Report) {
         let unless_none = field.set().filter(|field| field.node.text() != Some("none"));
         match key {
             "pool" => job.pool = field.pool(report),
+            "labels" => job.labels = labels(field, report),
             "trigger" => {
                 let rules = Vec::from_iter(Trigger::ALL.iter().map(|&rule| (rule.as_str(), rule)));
                 job.trigger = field.choice(&rules, report).unwrap_or_default();
@@ -98,6 +103,14 @@ pub(super) fn apply(job: &mut Job, fields: &Fields<'_>, report: &mut Report) {
             _ => {}
         }
     }
+}
+
+fn labels(field: Field<'_>, report: &mut Report) -> Vec<String> {
+    let labels = field.names("label", report);
+    if labels.len() > MOST_LABELS {
+        field.error(report, format!("a job may ask for at most {MOST_LABELS} labels"));
+    }
+    labels
 }
 
 fn timeout(field: Field<'_>, report: &mut Report) -> Option<SignedDuration> {

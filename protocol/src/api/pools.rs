@@ -4,6 +4,8 @@ use millrace_flow::context::Secret;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::offer::{Load, Offer};
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPool {
@@ -41,4 +43,8 @@ pub struct Agent {
     pub connected: bool,
     pub slots: u32,
     pub busy: u32,
+    pub load: Load,
+    /// Why it takes no new work, by its own account.
+    pub pressure: Option<String>,
+    pub offer: Offer,
 }
