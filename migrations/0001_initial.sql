@@ -13,6 +13,7 @@ CREATE TABLE users (
     record TEXT NOT NULL,
     PRIMARY KEY (team, name)
 );
+CREATE INDEX users_by_name ON users (name);
 
 -- A token is valid only while its row exists. The operator's has an empty team.
 CREATE TABLE tokens (
@@ -23,6 +24,27 @@ CREATE TABLE tokens (
     record TEXT NOT NULL
 );
 CREATE INDEX tokens_of_team ON tokens (team, login_of);
+
+-- Which keys are in use. The keys themselves are in keys.json.
+CREATE TABLE key_states (
+    id TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+-- `id` is a digest of the code. One to found a team has an empty team.
+CREATE TABLE invitations (
+    id TEXT PRIMARY KEY,
+    team TEXT NOT NULL,
+    record TEXT NOT NULL
+);
+
+-- The identity provider's groups that have a role in a team.
+CREATE TABLE group_roles (
+    team TEXT NOT NULL,
+    name TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (team, name)
+);
 
 CREATE TABLE pools (
     team TEXT NOT NULL,
@@ -155,6 +177,7 @@ CREATE TABLE idempotency_keys (
     PRIMARY KEY (team, name)
 ) /* clustered */;
 
+-- What concerns no team has an empty one.
 CREATE TABLE audit (
     team TEXT NOT NULL,
     id BIGINT NOT NULL,

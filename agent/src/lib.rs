@@ -89,7 +89,7 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
         joined.team,
         joined.pool
     );
-    let server = Server::new(config.servers()?, joined.credential);
+    let server = Server::new(config.servers()?, joined.credential).renewing_with(joined.renewal);
     let uploads = Semaphore::new(UPLOADS_AT_ONCE);
     let services =
         Services { config, server, host, supervisors, workspaces, artifacts, journals, uploads };

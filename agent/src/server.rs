@@ -1,5 +1,7 @@
 //! The agent's calls to its server.
 
+mod credential;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -39,14 +41,14 @@ impl From<reqwest::Error> for CallError {
 pub struct Server {
     servers: Servers,
     base: String,
-    token: Secret,
+    credential: credential::Credential,
 }
 
 impl Server {
     /// `token` is a join token or a credential.
     pub fn new(servers: Servers, token: Secret) -> Self {
         let base = format!("{}{PREFIX}", servers.base().as_str().trim_end_matches('/'));
-        Self { servers, base, token }
+        Self { servers, base, credential: token.into() }
     }
 
     pub async fn join(&self, join: &Join) -> Result<Joined, CallError> {
@@ -94,11 +96,10 @@ impl Server {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.servers.http().request(method, format!("{}/{path}", self.base));
-        request.bearer_auth(self.token.expose())
+        self.servers.http().request(method, format!("{}/{path}", self.base))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
+    async fn send_once(&self, request: RequestBuilder) -> Result<Response, CallError> {
         let response = self.servers.send(request.build()?).await;
         accepted(response.map_err(|error| CallError::Away(error.to_string()))?).await
     }

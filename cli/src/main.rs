@@ -2,6 +2,7 @@
 
 mod args;
 mod failure;
+mod identity;
 mod input;
 mod local;
 mod output;

@@ -50,6 +50,8 @@ pub struct ServerArgs {
     /// Let alerts and mail go to this host's own addresses
     #[arg(long)]
     allow_loopback: bool,
+    #[command(flatten)]
+    identity: crate::identity::IdentityArgs,
 }
 
 #[derive(Args)]
@@ -105,6 +107,7 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
     config.storage = args.storage;
     config.allow_loopback = args.allow_loopback;
     config.lost_after = args.lost_after.unwrap_or(config.lost_after);
+    args.identity.apply(&mut config);
     config.trusted_proxies = args.trusted_proxy;
     config.tls = args.tls_cert.clone().zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key });
     // Servers that share a self-signed certificate trust each other with no more said.

@@ -31,6 +31,10 @@ pub struct App {
     pub hold: Duration,
     pub parsers: Arc<Semaphore>,
     pub locks: Locks,
+    pub credential_lifetime: Duration,
+    pub oidc: Option<crate::auth::oidc::Oidc>,
+    pub logins: crate::auth::login::Logins,
+    pub refusals: crate::audit::Allowance,
 }
 
 #[derive(Default)]
@@ -93,6 +97,9 @@ impl App {
     }
 
     pub async fn audit(&self, event: Event) -> Result<()> {
-        self.record(event, |_| {}).await
+        match event.unless_left_to_request() {
+            Some(event) => self.record(event, |_| {}).await,
+            None => Ok(()),
+        }
     }
 }

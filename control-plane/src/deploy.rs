@@ -138,6 +138,7 @@ pub async fn deploy(
     let types = TeamTypes { catalog, team: scope.team().to_owned(), interpreter: app.interpreter };
     let (compiled, zip) = app.parse(move || Ok((compile(&zip, &types)?, zip))).await?;
     let Compiled { digest, flows, definitions, plugins: components, source } = compiled;
+    flows.values().try_for_each(|graph| scope.check_links(name, graph.flow()))?;
     app.storage.put_file_once(&bundle_path(scope.team(), &digest), &zip).await?;
     let mut plugins = Vec::new();
     for component in components {

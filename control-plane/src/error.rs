@@ -15,11 +15,13 @@ pub struct Error {
     pub status: StatusCode,
     pub detail: String,
     pub diagnostics: Vec<Diagnostic>,
+    /// In seconds.
+    pub retry_after: Option<u64>,
 }
 
 impl Error {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), diagnostics: Vec::new() }
+        Self { status, detail: detail.into(), diagnostics: Vec::new(), retry_after: None }
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {
@@ -47,6 +49,12 @@ impl Error {
         let first = diagnostics.iter().min_by_key(|diagnostic| diagnostic.severity);
         let detail = first.map_or_else(String::new, |first| format!(", such as {first}"));
         Self { diagnostics, ..Self::invalid(format!("the {what} has mistakes{detail}")) }
+    }
+
+    pub fn too_many(detail: impl Display, wait: std::time::Duration) -> Self {
+        let seconds = wait.as_secs() + 1;
+        let detail = format!("{detail}; try again in {seconds}s");
+        Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, detail) }
     }
 
     pub fn unavailable(detail: impl Into<String>) -> Self {
@@ -126,6 +134,7 @@ struct Extended<T> {
 impl Error {
     /// The problem document, with further members.
     pub fn respond_with(self, members: impl serde::Serialize) -> Response {
+        let for_audit = axum::Extension(Self::new(self.status, &self.detail));
         let problem = Problem {
             kind: "about:blank".into(),
             title: self.status.canonical_reason().unwrap_or_default().into(),
@@ -136,6 +145,15 @@ impl Error {
         let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
         let challenge = (self.status == StatusCode::UNAUTHORIZED)
             .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, content_type, challenge, Json(Extended { problem, members })).into_response()
+        let retry = self.retry_after.map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        (
+            self.status,
+            content_type,
+            challenge,
+            retry,
+            for_audit,
+            Json(Extended { problem, members }),
+        )
+            .into_response()
     }
 }

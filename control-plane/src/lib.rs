@@ -3,6 +3,7 @@
 
 mod api;
 mod app;
+mod audit;
 mod auth;
 mod backfill;
 mod catalog;
@@ -29,5 +30,7 @@ mod store;
 mod tests;
 mod writer;
 
+pub use auth::oidc::OidcSettings;
 pub use http::{Network, TlsFiles};
+pub use keys::{add_key, replace_operator_token};
 pub use server::{Config, Server};

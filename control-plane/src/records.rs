@@ -32,6 +32,10 @@ pub struct TokenRecord {
     pub team: Option<String>,
     /// The key that signed it.
     pub key: String,
+    /// For a login: the member, or the mapped group, that it ends with.
+    pub login_of: Option<String>,
+    /// It was made on the host, where the audit trail cannot be written, and has not been used.
+    pub is_unaudited: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,7 +64,7 @@ pub struct PoolRecord {
     pub key: PoolKey,
     pub aliases: Vec<String>,
     pub grants: BTreeSet<String>,
-    /// The id of the one join token that works.
+    /// The id of the one join token that works: that of its key, a dot, and a random part.
     pub join_token: String,
 }
 

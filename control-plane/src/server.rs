@@ -1,6 +1,6 @@
 //! Opening a data folder and serving it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use anyhow::{Context, anyhow, ensure};
 use millrace_flow::context::Secret;
 use millrace_protocol::address::Guard;
 use millrace_protocol::agent::LONGEST_HOLD;
-use millrace_protocol::api::Role;
 use millrace_protocol::client::Trust;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc};
@@ -16,19 +15,19 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::app::App;
+use crate::auth::oidc::{Oidc, OidcSettings};
 use crate::catalog::Catalog;
 use crate::definitions::Definitions;
 use crate::folder::Seat;
 use crate::hindsight::{self, Inquiry};
 use crate::history::{self, Question};
 use crate::http::{self, Admission, Network, Tls, TlsFiles};
-use crate::keys::{Keys, write_private};
 use crate::logs::Logs;
 use crate::records::{PluginRecord, TokenRecord};
 use crate::replicas::{self, Forwarder, Leadership, Standing};
 use crate::scheduler::Options;
 use crate::storage::{Storage, plugin_path};
-use crate::store::{Batch, Candidate, Store, sqlite_url};
+use crate::store::{Candidate, Store, sqlite_url};
 use crate::writer::WriterLoop;
 
 const UPLOADS_PARSED_AT_ONCE: usize = 4;
@@ -57,6 +56,9 @@ pub struct Config {
     pub allow_loopback: bool,
     /// How long an agent may be silent before its jobs are lost.
     pub lost_after: Duration,
+    /// How long an agent's credential lasts before the agent must renew it.
+    pub credential_lifetime: Duration,
+    pub oidc: Option<OidcSettings>,
     /// Routes to serve beside the API's, which they call in process.
     pub front_ends: axum::Router,
     /// Where the other servers on the same database reach this one.
@@ -81,6 +83,8 @@ impl Config {
             single_run: false,
             allow_loopback: false,
             lost_after,
+            credential_lifetime: Duration::from_secs(3600),
+            oidc: None,
             front_ends: axum::Router::new(),
             advertise: String::new(),
             tls: None,
@@ -114,6 +118,8 @@ impl Server {
             lost_after.contains(&config.lost_after),
             "an agent's allowed silence must be from 1s to 7d"
         );
+        ensure!(config.credential_lifetime.as_secs() > 0, "a credential must last at least 1s");
+        let oidc = config.oidc.map(Oidc::new).transpose()?;
         let data = std::path::absolute(&config.data)?;
         let tls = match config.tls {
             Some(files) => Some(Tls::load(files).await?),
@@ -135,7 +141,7 @@ impl Server {
         let (standing, trust) = (leadership.standing(), config.trust.clone());
         let forwarder = Arc::new(Forwarder::new(store.clone(), storage.clone(), standing, trust)?);
         replicas::await_founding(&store, &storage, &mut leadership).await?;
-        let (keys, operator) = keys_and_operator(&data, &store).await?;
+        let (keys, operator) = crate::keys::open(&data, &store).await?;
         replicas::check_mark(&store, &storage).await?;
         if !leadership.is_leading() {
             leadership.step().await?;
@@ -168,6 +174,10 @@ impl Server {
             hold: LONGEST_HOLD.min(config.lost_after / 3),
             parsers: Arc::new(Semaphore::new(UPLOADS_PARSED_AT_ONCE)),
             locks: Default::default(),
+            credential_lifetime: config.credential_lifetime,
+            oidc,
+            logins: Default::default(),
+            refusals: Default::default(),
         };
         Ok(Self {
             app: Arc::new(app),
@@ -273,31 +283,4 @@ async fn store_bundled(
         catalog.insert(Arc::new(PluginRecord { owner: None, digest, manifest, withdrawn: false }));
     }
     Ok(catalog)
-}
-
-async fn keys_and_operator(data: &Path, store: &Store) -> anyhow::Result<(Keys, TokenRecord)> {
-    let key_file = data.join("keys.json");
-    let Some(operator) = store.operator_token().await? else {
-        let keys = Keys::load_or_create(&key_file)?;
-        let operator = TokenRecord::new(&keys, None, "operator", Role::Admin, None);
-        // The file first: after a crash in between, the next start makes both anew.
-        write_private(
-            &data.join("admin-token"),
-            format!("{}\n", operator.sign(&keys).expose()).as_bytes(),
-        )?;
-        let mut batch = Batch::default();
-        batch.add_token(&operator, None);
-        store.commit(batch).await?;
-        return Ok((keys, operator));
-    };
-    let keys = key_file.exists().then(|| Keys::load_or_create(&key_file)).transpose()?;
-    let keys = keys.filter(|keys| keys.id() == operator.key).with_context(|| {
-        format!(
-            "the database's tokens and secrets need key {}, which is not in {}; \
-             copy keys.json from the data folder that the database was first used with",
-            operator.key,
-            key_file.display()
-        )
-    })?;
-    Ok((keys, operator))
 }

@@ -90,6 +90,10 @@ pub async fn load_scheduler(
     clock: impl FnOnce() -> Timestamp,
 ) -> Result<Scheduler> {
     store.reconnect().await?;
+    // Not a 503: waiting does not help, and another server may have the key.
+    let unfit =
+        |cause| Error::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}"));
+    options.keys.follow(&store.keys().await?).map_err(unfit)?;
     let snapshot = store.snapshot().await?;
     let deployed = snapshot.projects.iter().flat_map(|project| project.flow_keys());
     let running = snapshot.live_runs.iter().map(|(run, _)| FlowKey::of(&run.record));

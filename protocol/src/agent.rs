@@ -3,13 +3,15 @@
 //! | Call, under [`PREFIX`] | Bearer token | Body and answer |
 //! |---|---|---|
 //! | `POST /join` | the pool's join token | [`Join`], [`Joined`] |
+//! | `POST /renew` | [`Joined::renewal`] | nothing, [`Renewed`] |
 //! | `POST /sync` | the credential | [`SyncRequest`], [`SyncReply`] |
 //! | `GET /assignments/{id}/bundle`, `/plugin` | the credential | the zip, the component |
 //! | `GET /assignments/{id}/artifacts/{digest}` | the credential | the file |
 //! | `PUT /assignments/{id}/log?offset=` | the credential | up to [`MAX_LOG_CHUNK`] masked bytes |
 //!
 //! The `/assignments` calls answer 404 unless the assignment is this agent's and has no result yet.
-//! A sync answers 401 for a removed agent and 409 while another copy holds the credential.
+//! Any call answers 401 once the credential has expired, and `/renew` only for a removed agent.
+//! A sync answers 409 while another copy holds the credential.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -49,6 +51,13 @@ pub struct Joined {
     pub agent: String,
     pub team: String,
     pub pool: String,
+    pub credential: Secret,
+    /// Buys a new credential, for as long as the agent is in its pool.
+    pub renewal: Secret,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Renewed {
     pub credential: Secret,
 }
 

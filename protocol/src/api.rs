@@ -2,8 +2,10 @@
 
 mod alerts;
 mod artifacts;
+mod audit;
 mod backfills;
 mod health;
+mod identity;
 mod investigating;
 mod pools;
 mod projects;
@@ -18,8 +20,10 @@ use utoipa::ToSchema;
 
 pub use self::alerts::*;
 pub use self::artifacts::*;
+pub use self::audit::*;
 pub use self::backfills::*;
 pub use self::health::*;
+pub use self::identity::*;
 pub use self::investigating::*;
 pub use self::pools::*;
 pub use self::projects::*;

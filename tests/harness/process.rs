@@ -32,7 +32,7 @@ impl Process {
         Self { child: command.spawn().unwrap(), files }
     }
 
-    fn stream(&self, ending: &str) -> String {
+    pub fn stream(&self, ending: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.files.with_extension(ending)).unwrap_or_default())
             .into_owned()
     }

@@ -68,3 +68,27 @@ fn of_servers_that_start_on_an_empty_database_at_once_one_makes_the_keys() {
     assert_eq!(founder, "leader");
     assert_has!(other, "keys.json");
 }
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn a_standby_that_missed_a_new_key_says_so_and_leads_once_it_has_it() {
+    let mut server = Server::start(Database::postgres());
+    let (site, database) = (server.site.clone(), server.database.url().unwrap());
+    let copy_keys =
+        || site.write("other/keys.json", fs::read(site.path("server/keys.json")).unwrap());
+    copy_keys();
+    let mut command = Replica::command(&site, "other", &database);
+    let standby = Replica::start(&site, command.args(["--storage", "server/objects"]));
+    super::becomes(&standby.url, "standby");
+    let key = site.millrace(&["key", "add", "--data", "server"]).exits(0).stdout;
+    server.operator().post(&format!("/api/v1/keys/{}/use", key.trim()), ().into()).ok();
+    let team = standby.serving(&server.team("sales"));
+
+    server.stop(Signal::TERM);
+    crate::harness::until("the standby to name the key", || {
+        readiness(&standby.url).to_string().contains(&format!("need key {}", key.trim()))
+    });
+    copy_keys();
+    super::becomes(&standby.url, "leader");
+    team.get("/runs").ok();
+}

@@ -63,7 +63,8 @@ impl Server {
 
 async fn join(State(server): State<Server>) -> Answer<Json<Joined>> {
     let (agent, team, pool) = ("agent".into(), "team".into(), "pool".into());
-    server.admit().map(|_| Json(Joined { agent, team, pool, credential: "x".to_owned().into() }))
+    let [credential, renewal] = ["x", "y"].map(|secret| secret.to_owned().into());
+    server.admit().map(|_| Json(Joined { agent, team, pool, credential, renewal }))
 }
 
 async fn sync(

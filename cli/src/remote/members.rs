@@ -1,8 +1,8 @@
-//! Teams, their members and tokens, and the record of what they did.
+//! Teams, their members and tokens.
 
+use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Subcommand};
-use millrace_protocol::api::{NewToken, NewUser, Role, Team, TeamChange};
+use millrace_protocol::api::{NewToken, NewUser, Role, Team, TeamChange, UserChange};
 use millrace_protocol::client::TeamClient;
 
 use super::Session;
@@ -38,6 +38,15 @@ pub enum Users {
         #[arg(long, value_parser = role())]
         role: Role,
     },
+    /// Change a member's role or password, which ends their logins
+    Change {
+        name: String,
+        #[arg(long, value_parser = role(), required_unless_present = "password")]
+        role: Option<Role>,
+        /// Set a password, from a prompt or stdin
+        #[arg(long)]
+        password: bool,
+    },
     /// Remove a member
     Delete { name: String },
 }
@@ -54,19 +63,15 @@ pub enum Tokens {
         /// Such as 90d [default: it lasts until it is revoked]
         #[arg(long, value_name = "DURATION")]
         expires_in: Option<String>,
+        /// Limit it to this project; may be repeated
+        #[arg(long = "project", value_name = "NAME")]
+        projects: Option<Vec<String>>,
     },
     /// End a token at once
     Revoke { id: String },
 }
 
-#[derive(Args)]
-pub struct AuditArgs {
-    /// How many of the newest entries to list
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    limit: usize,
-}
-
-fn role() -> impl TypedValueParser<Value = Role> {
+pub fn role() -> impl TypedValueParser<Value = Role> {
     PossibleValuesParser::new(Role::ALL.iter().map(|role| role.as_str()))
         .try_map(|word| word.parse::<Role>())
 }
@@ -120,6 +125,11 @@ pub async fn users(command: Users, team: &TeamClient, out: &Output) -> Outcome {
                 inert(&format!("Added {} to team {} as {role}.", user.name, team.name()))
             })
         }
+        Users::Change { name, role, password } => {
+            let password = password.then(|| input::secret("new password")).transpose()?;
+            let user = team.change_user(&name, &UserChange { role, password }).await?;
+            out.answer(&user, || inert(&format!("Changed {name}, whose role is {}.", user.role)))
+        }
         Users::Delete { name } => {
             team.delete_user(&name).await?;
             out.done(&format!("Removed {name}."))
@@ -132,15 +142,21 @@ pub async fn tokens(command: Tokens, team: &TeamClient, out: &Output) -> Outcome
         Tokens::List => out.list(
             &team.tokens().await?,
             "tokens",
-            ["ID", "NAME", "ROLE", "CREATED", "EXPIRES"],
+            ["ID", "NAME", "ROLE", "PROJECTS", "CREATED", "BY", "EXPIRES"],
             |token| {
-                let expires = token.expires_at.map_or("never".into(), instant);
-                [&token.id, &token.name, token.role.as_str(), &instant(token.created_at), &expires]
-                    .map(Entry::of)
+                [
+                    Entry::of(&token.id),
+                    Entry::of(&token.name),
+                    Entry::of(token.role),
+                    Entry::of(token.projects.as_ref().map_or("all".into(), |it| it.join(", "))),
+                    Entry::of(instant(token.created_at)),
+                    Entry::maybe(token.created_by.as_ref()),
+                    Entry::of(token.expires_at.map_or("never".into(), instant)),
+                ]
             },
         ),
-        Tokens::Create { name, role, expires_in } => {
-            let issued = team.create_token(&NewToken { name, role, expires_in }).await?;
+        Tokens::Create { name, role, expires_in, projects } => {
+            let issued = team.create_token(&NewToken { name, role, expires_in, projects }).await?;
             out.token(
                 &issued,
                 issued.token.expose(),
@@ -152,12 +168,4 @@ pub async fn tokens(command: Tokens, team: &TeamClient, out: &Output) -> Outcome
             out.done(&format!("Revoked token {id}."))
         }
     })
-}
-
-pub async fn audit(args: AuditArgs, team: &TeamClient, out: &Output) -> Outcome {
-    let headings = ["WHEN", "WHO", "ACTION", "TARGET", "REFUSED"];
-    Ok(out.list(&team.audit(args.limit).await?, "entries", headings, |entry| {
-        let refused = entry.refused.as_deref().unwrap_or_default();
-        [&instant(entry.at), &entry.actor, &entry.action, &entry.target, refused].map(Entry::of)
-    }))
 }

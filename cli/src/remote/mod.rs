@@ -2,11 +2,14 @@
 
 pub mod alerts;
 pub mod artifacts;
+mod audit;
 mod backfills;
 mod investigating;
+mod keys;
 mod limits;
 mod logs;
 mod members;
+mod onboarding;
 mod pools;
 mod projects;
 mod repair;
@@ -14,6 +17,7 @@ mod runs;
 mod schedules;
 mod session;
 mod settings;
+mod sso;
 
 use clap::Subcommand;
 
@@ -29,11 +33,24 @@ pub enum Command {
     Logout,
     /// Say who you are signed in as
     Whoami,
+    /// Change your own password, and sign in with it
+    Password,
+    /// Become a member with an invitation's code, and sign in
+    Signup(onboarding::SignupArgs),
     #[command(flatten)]
     InTeam(TeamCommand),
     /// Create teams, and change a team's default pool
     #[command(subcommand)]
     Team(members::Teams),
+    /// List or export who did what, and what was refused
+    Audit(audit::AuditArgs),
+    /// Invite people to join a team, or to found one
+    Invitation(onboarding::InvitationArgs),
+    /// Rotate the keys that sign tokens and encrypt secrets
+    #[command(subcommand)]
+    Key(keys::Keys),
+    /// On a server's host: replace the operator's token
+    AdminToken(keys::AdminTokenArgs),
 }
 
 #[derive(Subcommand)]
@@ -68,6 +85,9 @@ pub enum TeamCommand {
     /// Manage a team's members
     #[command(subcommand)]
     User(members::Users),
+    /// Give groups of the identity provider a role in the team
+    #[command(subcommand)]
+    Group(onboarding::Groups),
     /// Manage tokens for scripts and CI
     #[command(subcommand)]
     Token(members::Tokens),
@@ -91,8 +111,6 @@ pub enum TeamCommand {
     Limit(limits::Limits),
     /// List alerts and mail, and how their delivery has gone
     Alerts(alerts::AlertsArgs),
-    /// List who did what, and what was refused
-    Audit(members::AuditArgs),
 }
 
 pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> Outcome {
@@ -102,6 +120,14 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         Command::Logout => return session::logout(out).await,
         Command::Whoami => return Session::find(team)?.whoami(out).await,
         Command::Team(command) => return members::teams(command, Session::find(team)?, out).await,
+        Command::Password => return Session::find(team)?.change_password(out).await,
+        Command::Audit(args) => return audit::audit(args, Session::find(team)?, out).await,
+        Command::Signup(args) => return onboarding::signup(args, team, out).await,
+        Command::Invitation(args) => {
+            return onboarding::invitations(args, Session::find(team)?, out).await;
+        }
+        Command::Key(command) => return keys::keys(command, out).await,
+        Command::AdminToken(args) => return keys::replace_admin_token(args, out).await,
         Command::InTeam(command) => command,
     };
     let team = &Session::find(team)?.team().await?;
@@ -119,6 +145,7 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Project(command) => projects::projects(command, team, out).await,
         TeamCommand::Schedule(command) => projects::schedules(command, team, out).await,
         TeamCommand::User(command) => members::users(command, team, out).await,
+        TeamCommand::Group(command) => onboarding::groups(command, team, out).await,
         TeamCommand::Token(command) => members::tokens(command, team, out).await,
         TeamCommand::Pool(command) => pools::pools(command, team, out).await,
         TeamCommand::Secret(command) => settings::secrets(command, team, out).await,
@@ -127,6 +154,5 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Connection(command) => settings::connections(command, team, out).await,
         TeamCommand::Limit(command) => limits::limits(command, team, out).await,
         TeamCommand::Alerts(args) => alerts::list(args, team, out).await,
-        TeamCommand::Audit(args) => members::audit(args, team, out).await,
     }
 }

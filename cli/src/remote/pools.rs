@@ -1,7 +1,7 @@
 //! Pools, their agents and their grants.
 
 use clap::Subcommand;
-use millrace_protocol::api::{JoinToken, NewPool, Pool};
+use millrace_protocol::api::{JoinToken, NewJoinToken, NewPool, Pool};
 use millrace_protocol::client::TeamClient;
 
 use crate::failure::Outcome;
@@ -23,7 +23,12 @@ pub enum Pools {
     /// Delete a pool
     Delete { name: String },
     /// Replace a pool's join token and print the new one
-    JoinToken { name: String },
+    JoinToken {
+        name: String,
+        /// How long agents can join with it [default: 30d]
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<String>,
+    },
     /// Let another team use a pool
     Grant { pool: String, other_team: String },
     /// Take a grant back
@@ -66,8 +71,9 @@ fn with_agents(pool: &Pool) -> String {
 pub async fn pools(command: Pools, team: &TeamClient, out: &Output) -> Outcome {
     let join_token = |pool: JoinToken| {
         let usage = format!(
-            "Agents join pool {} with this in $MILLRACE_JOIN_TOKEN, shown only now:",
-            pool.name
+            "Agents join pool {} with this in $MILLRACE_JOIN_TOKEN until {}; it is shown only now:",
+            pool.name,
+            crate::output::instant(pool.expires_at)
         );
         out.token(&pool, pool.join_token.expose(), &usage)
     };
@@ -76,7 +82,9 @@ pub async fn pools(command: Pools, team: &TeamClient, out: &Output) -> Outcome {
         Pools::Create { name, aliases } => {
             join_token(team.create_pool(&NewPool { name, aliases }).await?)
         }
-        Pools::JoinToken { name } => join_token(team.replace_join_token(&name).await?),
+        Pools::JoinToken { name, expires_in } => {
+            join_token(team.replace_join_token(&name, &NewJoinToken { expires_in }).await?)
+        }
         Pools::Show { name } => {
             let pool = team.pool(&name).await?;
             out.answer(&pool, || with_agents(&pool))

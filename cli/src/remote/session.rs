@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 use millrace_flow::context::Secret;
-use millrace_protocol::api::Login;
+use millrace_protocol::api::{self, Login, PasswordChange};
 use millrace_protocol::client::{Client, Servers, TeamClient, Trust};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -22,9 +22,11 @@ pub struct LoginArgs {
     /// The server's URL, or those of several with commas between them
     #[arg(long, value_name = "URL", env = "MILLRACE_SERVER", required = true)]
     server: Vec<String>,
-    /// Sign in as this member of --team, with a password. Without it, a token is asked for
+    /// Sign in with a password, as TEAM.NAME or a member of --team. Without it, a token is asked for
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    #[command(flatten)]
+    browser: super::sso::SsoArgs,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,6 +83,7 @@ impl Saved {
 
 pub struct Session {
     pub client: Client,
+    trust: Trust,
     server: String,
     team: Option<String>,
 }
@@ -108,6 +111,7 @@ impl Session {
     fn new(server: String, trust: &Trust, token: Secret, team: Option<String>) -> Outcome<Self> {
         Ok(Self {
             client: Client::among(Servers::new(&server, trust)?, Some(token))?,
+            trust: trust.clone(),
             server,
             team,
         })
@@ -123,6 +127,16 @@ impl Session {
         Ok(self.client.team(&team))
     }
 
+    pub async fn change_password(&self, out: &Output) -> Outcome {
+        let change = PasswordChange {
+            name: self.client.me().await?.name,
+            password: input::secret_line("current password")?,
+            new_password: input::secret_line("new password")?,
+        };
+        let session = self.team().await?.change_password(&change).await?;
+        remember_login((self.server.clone(), self.trust.clone()), session.issued, out).await
+    }
+
     pub async fn whoami(&self, out: &Output) -> Outcome {
         let me = self.client.me().await?;
         let answer =
@@ -135,21 +149,45 @@ impl Session {
     }
 }
 
+/// The servers as one list, and a client for them that has no token.
+pub fn anonymous(servers: &[String]) -> Outcome<(String, Client)> {
+    let list = Vec::from_iter(servers.iter().flat_map(|list| Servers::split(list))).join(",");
+    let client = Client::among(Servers::new(&list, &trust::given())?, None)?;
+    Ok((list, client))
+}
+
 pub async fn login(args: LoginArgs, team: Option<String>, out: &Output) -> Outcome {
-    let server = Vec::from_iter(args.server.iter().flat_map(|list| Servers::split(list))).join(",");
-    let trust = trust::given();
-    let anonymous = Client::among(Servers::new(&server, &trust)?, None)?;
-    let (token, token_id) = match (args.user, &team) {
-        (Some(name), Some(team)) => {
-            let login = Login { name, password: input::secret("password")? };
-            let issued = anonymous.team(team).login(&login).await?;
-            (issued.token, Some(issued.about.id))
-        }
-        (Some(_), None) => {
-            return Err(Failure::invalid("say which team the member is in, with --team"));
-        }
-        (None, _) => (input::secret("token")?, None),
+    let (server, anonymous) = anonymous(&args.server)?;
+    if args.browser.sso {
+        let issued = super::sso::sign_in(args.browser, &anonymous, team, out).await?;
+        return remember_login((server, trust::given()), issued, out).await;
+    }
+    let Some(name) = args.user else {
+        return remember((server, trust::given()), input::secret("token")?, None, team, out).await;
     };
+    let login = Login { name, password: input::secret("password")? };
+    let issued = match &team {
+        Some(team) => anonymous.team(team).login(&login).await?,
+        None => anonymous.login(&login).await?.issued,
+    };
+    remember_login((server, trust::given()), issued, out).await
+}
+
+pub async fn remember_login(
+    server: (String, Trust),
+    issued: api::IssuedToken,
+    out: &Output,
+) -> Outcome {
+    remember(server, issued.token, Some(issued.about.id), None, out).await
+}
+
+async fn remember(
+    (server, trust): (String, Trust),
+    token: Secret,
+    token_id: Option<String>,
+    team: Option<String>,
+    out: &Output,
+) -> Outcome {
     let session = Session::new(server.clone(), &trust, token.clone(), None)?;
     let team = session.client.me().await?.team.or(team);
     let ca_cert = trust.ca_cert.map(|file| std::path::absolute(&file).unwrap_or(file));
@@ -166,9 +204,9 @@ pub async fn logout(out: &Output) -> Outcome {
         return Ok(out.done("No sign-in was saved."));
     };
     if let Ok(Some(saved)) = Saved::read()
-        && let Saved { server, token, team: Some(team), token_id: Some(id), .. } = &saved
+        && let Saved { server, token, token_id: Some(id), .. } = &saved
         && let Ok(session) = Session::new(server.clone(), &saved.trust(), token.clone(), None)
-        && let Err(error) = session.client.team(team).revoke_token(id).await
+        && let Err(error) = session.client.logout().await
         && error.status() != Some(401)
     {
         out.note(&format!(

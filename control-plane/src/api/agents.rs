@@ -10,15 +10,15 @@ use axum::{Json, Router};
 use millrace_flow::Object;
 use millrace_protocol::agent::{
     AssignmentId, Ending, Join, Joined, MAX_LOG_CHUNK, MAX_LOG_TAIL, MAX_MESSAGE, MAX_OUTPUTS,
-    MAX_SLOTS, SyncReply, SyncRequest,
+    MAX_SLOTS, Renewed, SyncReply, SyncRequest,
 };
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
 use super::Shared;
 use super::extract::{Options, Payload, Segments, check_label, parse_json, read_body};
 use crate::app::App;
-use crate::auth::{AgentCaller, Claims, Joiner};
+use crate::audit::{Event, Whence};
+use crate::auth::{AgentCaller, Joiner, Renewal};
 use crate::error::{Error, Result};
 use crate::records::{AgentId, RunRecord};
 use crate::storage::{bundle_path, plugin_path};
@@ -30,6 +30,7 @@ const MOST_LISTED: usize = 100_000;
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/join", post(join))
+        .route("/renew", post(renew))
         .route("/sync", post(sync))
         .route("/assignments/{id}/bundle", get(bundle))
         .route("/assignments/{id}/plugin", get(plugin))
@@ -39,19 +40,34 @@ pub fn routes() -> Router<Arc<App>> {
 
 async fn join(
     State(app): Shared,
-    Joiner { pool, token }: Joiner,
+    Whence(origin): Whence,
+    joiner: Joiner,
     Payload(join): Payload<Join>,
 ) -> Result<Json<Joined>> {
     check_label("agent", &join.name)?;
-    let id: AgentId = hex::encode(&Sha256::digest(format!("{token}/{}", join.nonce))[..10]).into();
+    let (renewal, Joiner { pool, token }) = (Renewal::new(&joiner, &join.nonce), joiner);
+    let id = renewal.agent();
     let joined = Joined {
         agent: id.to_string(),
         team: pool.team.to_string(),
         pool: pool.name.to_string(),
-        credential: app.keys.sign(&Claims::Agent { sub: id.clone() }),
+        credential: renewal.credential(&app),
+        renewal: renewal.0,
     };
-    app.writer.call(move |scheduler| scheduler.join(&pool, &token, &id, &join.name)).await?;
-    Ok(Json(joined))
+    let event = Event::new(&pool.team, format!("agent {}", join.name), "agent.join", &pool.name);
+    let command = move |scheduler: &mut crate::scheduler::Scheduler| {
+        if scheduler.join(&pool, &token, &id, &join.name)? {
+            scheduler.audit(event.clone().caused_by(&origin));
+        }
+        Ok(())
+    };
+    app.writer.call(command).await.map(|()| Json(joined))
+}
+
+async fn renew(State(app): Shared, renewal: Renewal) -> Result<Json<Renewed>> {
+    let id = renewal.agent();
+    app.writer.call(move |scheduler| scheduler.check_agent(&id)).await?;
+    Ok(Json(Renewed { credential: renewal.credential(&app) }))
 }
 
 async fn sync(

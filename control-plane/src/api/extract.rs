@@ -179,7 +179,7 @@ pub struct Paging {
 }
 
 impl Paging {
-    fn limit(&self) -> usize {
+    pub fn limit(&self) -> usize {
         self.limit.unwrap_or(100).clamp(1, MAX_PAGE)
     }
 

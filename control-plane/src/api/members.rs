@@ -3,9 +3,9 @@
 use axum::Json;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
-use jiff::SignedDuration;
+use jiff::Timestamp;
 use millrace_flow::time::parse_duration;
-use millrace_protocol::api::{IssuedToken, Login, NewToken, NewUser, Page, Token, User};
+use millrace_protocol::api::{IssuedToken, NewToken, NewUser, Page, Token, User, UserChange};
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Payload, Segments, check_label, check_name};
@@ -13,21 +13,25 @@ use super::{Routes, Shared};
 use crate::auth::{AsAdmin, AsViewer, Caller, password};
 use crate::error::{Error, Result};
 use crate::records::{TokenRecord, UserRecord};
-use crate::store::Event;
 use crate::writer::now;
 
-const LOGIN_LASTS: SignedDuration = SignedDuration::from_hours(12);
+const MOST_PROJECTS: usize = 100;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_users, create_user))
-        .routes(routes!(delete_user))
-        .routes(routes!(login))
+        .routes(routes!(change_user, delete_user))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
 }
 
-fn user_lock(team: &str, name: &str) -> String {
+/// When something that is given `expires_in` now does.
+pub fn expiry(expires_in: &str) -> Result<Timestamp> {
+    let lifetime = parse_duration(expires_in);
+    Ok(now() + lifetime.map_err(|error| Error::invalid(format!("expires_in: {error}")))?)
+}
+
+pub fn user_lock(team: &str, name: &str) -> String {
     format!("user {team}/{name}")
 }
 
@@ -86,44 +90,35 @@ async fn delete_user(
     app.exclusively(lock, remove).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-/// Exchanges a password for a token that lasts 12 hours.
-#[utoipa::path(post, path = "/login", security(()), request_body = Login, responses((status = 200, body = IssuedToken)))]
-async fn login(
+/// Changes a user's role or password. Their logins end at once.
+#[utoipa::path(patch, path = "/users/{user}", request_body = UserChange, responses((status = 200, body = User)))]
+async fn change_user(
     State(app): Shared,
-    Segments(team): Segments<String>,
-    Payload(login): Payload<Login>,
-) -> Result<Json<IssuedToken>> {
-    let wrong = || Error::unauthorized("the team, name or password is wrong");
-    check_name("team", &team).and(check_label("user", &login.name)).map_err(|_| wrong())?;
-    let (lock, shared) = (user_lock(&team, &login.name), app.clone());
-    // Under the user's lock, so that a login cannot outlive the user's removal.
-    let issue = async move {
-        let user = shared.store.user(&team, &login.name).await?;
-        let hash = user.as_ref().map(|user| user.password_hash.clone());
-        let is_right = password::verify(login.password, hash).await?;
-        let event = Event {
-            team: team.clone(),
-            actor: login.name.clone(),
-            action: "login".into(),
-            target: team.clone(),
-            refused: None,
-        };
-        let Some(UserRecord { user, .. }) = user.filter(|_| is_right) else {
-            shared.audit(Event { refused: Some("wrong name or password".into()), ..event }).await?;
-            return Err(wrong());
-        };
-        let record = TokenRecord::new(
-            &shared.keys,
-            Some(&team),
-            &user.name,
-            user.role,
-            Some(now() + LOGIN_LASTS),
-        );
-        let issued = IssuedToken { about: record.token.clone(), token: record.sign(&shared.keys) };
-        shared.record(event, move |batch| batch.add_token(&record, Some(&user.name))).await?;
-        Ok(Json(issued))
+    scope: AsAdmin,
+    Segments((team, name)): Segments<(String, String)>,
+    Payload(UserChange { role, password }): Payload<UserChange>,
+) -> Result<Json<User>> {
+    let (lock, shared) = (user_lock(&team, &name), app.clone());
+    let change = async move {
+        let record = shared.store.user(&team, &name).await?;
+        let mut record = record.ok_or_else(|| Error::not_found("user", &name))?;
+        let mut changes = Vec::new();
+        if let Some(role) = role.filter(|role| *role != record.user.role) {
+            changes.push(format!("from {} to {role}", record.user.role));
+            record.user.role = role;
+        }
+        if let Some(password) = password {
+            changes.push("a new password".into());
+            record.password_hash = password::hash(password).await?;
+        }
+        let user = record.user.clone();
+        if !changes.is_empty() {
+            let event = scope.did("user.change", format!("{name}: {}", changes.join(", ")));
+            shared.record(event, move |batch| batch.replace_user(&team, &record)).await?;
+        }
+        Ok(Json(user))
     };
-    app.exclusively(lock, issue).await
+    app.exclusively(lock, change).await
 }
 
 #[utoipa::path(get, path = "/tokens", params(Paging), responses((status = 200, body = Page<Token>)))]
@@ -143,15 +138,22 @@ async fn create_token(
     Payload(new): Payload<NewToken>,
 ) -> Result<(StatusCode, Json<IssuedToken>)> {
     check_label("token", &new.name)?;
-    let lifetime = new.expires_in.as_deref().map(parse_duration).transpose();
-    let expires_at = lifetime
-        .map_err(|error| Error::invalid(format!("expires_in: {error}")))?
-        .map(|lifetime| now() + lifetime);
-    let record = TokenRecord::new(&app.keys, Some(scope.team()), &new.name, new.role, expires_at);
-    let issued = IssuedToken { about: record.token.clone(), token: record.sign(&app.keys) };
-    let event =
-        scope.did("token.create", format!("{} ({}) as {}", new.name, record.token.id, new.role));
-    app.record(event, move |batch| batch.add_token(&record, None)).await?;
+    let expires_at = new.expires_in.as_deref().map(expiry).transpose()?;
+    let mut record =
+        TokenRecord::new(&app.keys, Some(scope.team()), &new.name, new.role, expires_at);
+    let mut target = format!("{} ({}) as {}", new.name, record.token.id, new.role);
+    if let Some(projects) = &new.projects {
+        if !(1..=MOST_PROJECTS).contains(&projects.len()) {
+            return Err(Error::invalid(format!(
+                "`projects` takes 1 to {MOST_PROJECTS} names; leave it out for the whole team"
+            )));
+        }
+        projects.iter().try_for_each(|name| check_name("project", name))?;
+        target += &format!(" in {}", projects.join(", "));
+    }
+    (record.token.projects, record.token.created_by) = (new.projects, Some(scope.actor().into()));
+    let issued = record.issue(&app.keys);
+    app.record(scope.did("token.create", target), move |batch| batch.add_token(&record)).await?;
     Ok((StatusCode::CREATED, Json(issued)))
 }
 

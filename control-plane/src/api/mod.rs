@@ -3,12 +3,17 @@
 mod agents;
 mod alerts;
 mod artifacts;
+mod audit;
 mod backfills;
 mod bulk;
 mod diff;
 mod extract;
+mod invitations;
 mod jobs;
+mod keys;
+mod login;
 mod members;
+mod oidc;
 mod openapi;
 mod plugins;
 mod pools;
@@ -35,6 +40,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
+use crate::audit::{Actions, record_refusals};
 use crate::error::{Error, Result};
 
 type Routes = OpenApiRouter<Arc<App>>;
@@ -63,8 +69,14 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(healthz))
         .routes(routes!(readyz))
         .merge(teams::routes())
+        .merge(login::routes())
+        .merge(audit::routes())
+        .merge(oidc::routes())
+        .merge(invitations::routes())
+        .merge(keys::routes())
         .nest("/api/v1/teams/{team}", in_team.into_iter().fold(Routes::new(), Routes::merge))
         .split_for_parts();
+    let auditing = (app.clone(), Arc::new(Actions::of(&description)));
     let description = bytes::Bytes::from(openapi::complete(description));
     router
         .route(
@@ -78,6 +90,7 @@ pub fn router(app: Arc<App>) -> Router {
         .method_not_allowed_fallback(async || {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
+        .layer(middleware::from_fn_with_state(auditing, record_refusals))
         .layer(middleware::map_request(refuse_nul))
         .with_state(app)
 }

@@ -3,7 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use millrace_protocol::api::{JoinToken, NewPool, Page, Pool};
+use jiff::{SignedDuration, Timestamp};
+use millrace_protocol::api::{JoinToken, NewJoinToken, NewPool, Page, Pool};
 use millrace_protocol::random_hex;
 use utoipa_axum::routes;
 
@@ -14,6 +15,7 @@ use crate::auth::{AsAdmin, AsViewer, Claims, Scope};
 use crate::error::{Error, Result};
 use crate::records::PoolKey;
 
+const JOIN_TOKEN_LASTS: SignedDuration = SignedDuration::from_hours(30 * 24);
 const MOST_ALIASES: usize = 100;
 
 pub fn routes() -> Routes {
@@ -27,9 +29,18 @@ pub fn routes() -> Routes {
 
 /// The token, and its id.
 fn new_join_token(app: &App, scope: &Scope, pool: &str) -> (JoinToken, String) {
-    let id = random_hex(12);
-    let claims = Claims::Join { jti: id.clone(), pool: PoolKey::new(scope.team(), pool) };
-    (JoinToken { name: pool.to_owned(), join_token: app.keys.sign(&claims) }, id)
+    join_token_until(app, scope, pool, crate::writer::now() + JOIN_TOKEN_LASTS)
+}
+
+fn join_token_until(
+    app: &App,
+    scope: &Scope,
+    pool: &str,
+    expires_at: Timestamp,
+) -> (JoinToken, String) {
+    let (id, exp) = (format!("{}.{}", app.keys.id(), random_hex(12)), expires_at.as_second());
+    let claims = Claims::Join { jti: id.clone(), pool: PoolKey::new(scope.team(), pool), exp };
+    (JoinToken { name: pool.to_owned(), join_token: app.keys.sign(&claims), expires_at }, id)
 }
 
 /// The team's own pools, and those granted to it.
@@ -79,13 +90,17 @@ async fn delete_pool(
 }
 
 /// Replaces the pool's join token. Agents that have joined stay.
-#[utoipa::path(post, path = "/pools/{pool}/join-token", responses((status = 200, body = JoinToken)))]
+#[utoipa::path(post, path = "/pools/{pool}/join-token", request_body = Option<NewJoinToken>, responses((status = 200, body = JoinToken)))]
 async fn replace_join_token(
     State(app): Shared,
     scope: AsAdmin,
     Segments((_, pool)): Segments<(String, String)>,
+    Payload(new): Payload<NewJoinToken>,
 ) -> Result<Json<JoinToken>> {
-    let (token, id) = new_join_token(&app, &scope, &pool);
+    let (token, id) = match new.expires_in {
+        Some(lifetime) => join_token_until(&app, &scope, &pool, super::members::expiry(&lifetime)?),
+        None => new_join_token(&app, &scope, &pool),
+    };
     app.writer.call(move |scheduler| scheduler.replace_join_token(&scope, &pool, &id)).await?;
     Ok(Json(token))
 }

@@ -188,7 +188,7 @@ async fn revise(
     }
     let names: Vec<_> =
         loaded.rows.iter().map(|(job, row)| row.job.name(&loaded.graph, *job).to_owned()).collect();
-    let (graph, settings) = (loaded.graph.clone(), how.set.clone());
+    let (graph, settings, scope) = (loaded.graph.clone(), how.set.clone(), scope.clone());
     let build = move || {
         let mut flow = match &newer {
             Some(project) => revise::in_the_places_of(
@@ -201,6 +201,9 @@ async fn revise(
             .iter()
             .try_for_each(|(path, value)| revise::set(&mut flow, path, value))
             .map_err(Error::invalid)?;
+        if !settings.is_empty() {
+            scope.check_links(&facts.project, &flow)?;
+        }
         let definition = serde_json::to_string(&flow).map_err(Error::internal)?;
         Ok(Some(Revision {
             graph: Arc::new(Graph::new(flow).map_err(Error::invalid)?),

@@ -1,11 +1,9 @@
-//! Teams, and the audit trail of each.
+//! Teams.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use millrace_protocol::api::{
-    self, AuditEntry, CreatedTeam, NewTeam, Page, Role, Team, TeamChange,
-};
+use millrace_protocol::api::{self, CreatedTeam, NewTeam, Page, Role, Team, TeamChange};
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Payload, check_name};
@@ -19,13 +17,22 @@ pub fn routes() -> Routes {
         .routes(routes!(me))
         .routes(routes!(list_teams, create_team))
         .routes(routes!(get_team, change_team))
-        .routes(routes!(list_audit))
+}
+
+pub fn check_team_name(name: &str) -> Result<()> {
+    check_name("team", name)?;
+    if name.contains('.') {
+        return Err(Error::invalid(
+            "a team name may not hold a `.`, which separates a team from its user",
+        ));
+    }
+    Ok(())
 }
 
 /// Who the token belongs to.
 #[utoipa::path(get, path = "/api/v1/me", responses((status = 200, body = api::Caller)))]
 async fn me(Caller(TokenRecord { token, team, .. }): Caller) -> Json<api::Caller> {
-    Json(api::Caller { name: token.name, team, role: token.role })
+    Json(api::Caller { name: token.name, team, role: token.role, projects: token.projects })
 }
 
 /// Every team. For the installation's operator.
@@ -46,12 +53,7 @@ async fn create_team(
     operator: Operator,
     Payload(NewTeam { name }): Payload<NewTeam>,
 ) -> Result<(StatusCode, Json<CreatedTeam>)> {
-    check_name("team", &name)?;
-    if name.contains('.') {
-        return Err(Error::invalid(
-            "a team name may not hold a `.`, which separates a team from its user",
-        ));
-    }
+    check_team_name(&name)?;
     let record = TokenRecord::new(&app.keys, Some(&name), "admin", Role::Admin, None);
     let (token, scope) = (record.sign(&app.keys), operator.in_team(&name));
     app.writer.call(move |scheduler| scheduler.create_team(&scope, &record)).await?;
@@ -78,15 +80,4 @@ async fn change_team(
         .call(move |scheduler| scheduler.set_default_pool(&scope, change.default_pool.as_deref()))
         .await
         .map(Json)
-}
-
-/// Who did what, and what was refused, newest first.
-#[utoipa::path(get, path = "/api/v1/teams/{team}/audit", params(Paging), responses((status = 200, body = Page<AuditEntry>)))]
-async fn list_audit(
-    State(app): Shared,
-    scope: AsAdmin,
-    Options(paging): Options<Paging>,
-) -> Result<Json<Page<AuditEntry>>> {
-    let entries = app.store.audit(&scope, paging.window()?).await?;
-    Ok(paging.page(entries, |entry| entry.id, |entry| entry))
 }

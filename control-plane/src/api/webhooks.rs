@@ -15,6 +15,7 @@ use super::extract::{MAX_JSON, Segments, parse_json, read_body};
 use super::runs::{idempotency_key, once};
 use super::{Routes, Shared, views};
 use crate::app::App;
+use crate::audit::Whence;
 use crate::auth::{Scope, webhook};
 use crate::error::{Error, Result};
 use crate::records::IdempotencyKey;
@@ -87,6 +88,7 @@ fn delivery(mut headers: HeaderMap, event: &Value) -> Result<Option<IdempotencyK
 async fn call_webhook(
     State(app): Shared,
     Segments((team, name)): Segments<(String, String)>,
+    Whence(origin): Whence,
     headers: HeaderMap,
     request: Request,
 ) -> Result<(StatusCode, Json<WebhookRuns>)> {
@@ -94,7 +96,7 @@ async fn call_webhook(
     let hook = (team.clone(), name.clone());
     let listeners =
         app.writer.call(move |scheduler| Ok(scheduler.listeners(&hook.0, &hook.1))).await?;
-    let (scope, listeners) = webhook::verify((&team, &name), &headers, &body, listeners)?;
+    let (scope, listeners) = webhook::verify((&team, &name), origin, &headers, &body, listeners)?;
     let event: Value = parse_json(&body)?;
     let (key, asker) = (delivery(headers, &event)?, scope.clone());
     let vars = app.writer.call(move |scheduler| Ok(scheduler.vars(&asker))).await?;

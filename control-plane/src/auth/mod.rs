@@ -1,28 +1,33 @@
 //! The access check. It is the only maker of a [`Scope`], which the store and the scheduler demand
 //! before they touch a team's rows.
 
+mod agents;
+pub mod login;
+pub mod oidc;
 pub mod password;
+mod reach;
+mod throttle;
 pub mod webhook;
 
 use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, RawPathParams};
+pub use agents::{AgentCaller, Joiner, Renewal};
+use axum::extract::{FromRequestParts, MatchedPath, RawPathParams};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use jiff::Timestamp;
-use jsonwebtoken::errors::ErrorKind;
 use millrace_flow::context::Secret;
 use millrace_protocol::api::{self, Role};
 use millrace_protocol::random_hex;
 use serde::{Deserialize, Serialize};
 
 use crate::app::App;
+use crate::audit::{Event, INSTALLATION, Origin, Whence};
 use crate::error::{Error, Result};
 use crate::keys::Keys;
 use crate::records::{AgentId, PoolKey, TokenRecord};
-use crate::store::Event;
 
 /// What a JWT says. A token of one kind is useless where another is wanted.
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,26 +45,44 @@ pub enum Claims {
     Join {
         jti: String,
         pool: PoolKey,
+        exp: i64,
     },
     Agent {
         sub: AgentId,
+        exp: i64,
     },
 }
 
+fn bearer(parts: &Parts) -> Result<&str> {
+    let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let bearer = value
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let missing = || Error::unauthorized("send a token as `Authorization: Bearer TOKEN`");
+    bearer.map(|(_, token)| token.trim()).ok_or_else(missing)
+}
+
 impl Claims {
+    /// Whose token it is goes on record first, so that its team hears if it is refused.
     pub fn of(parts: &Parts, keys: &Keys) -> Result<Self> {
-        let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let bearer = value
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let (_, token) = bearer
-            .ok_or_else(|| Error::unauthorized("send a token as `Authorization: Bearer TOKEN`"))?;
-        keys.verify(token.trim()).map_err(|error| match error.kind() {
-            ErrorKind::ExpiredSignature => {
-                Error::unauthorized("the token has expired; log in again or make a new one")
+        let (token, Whence(origin)) = (bearer(parts)?, Whence::of(parts));
+        let foreign = "the token was not issued by this server, or its key has been retired";
+        let claims: Self = keys.verify(token).ok_or_else(|| Error::unauthorized(foreign))?;
+        let (expiry, advice) = match &claims {
+            Self::Access { sub, team, exp, .. } => {
+                origin.presume(team.as_deref().unwrap_or(INSTALLATION), sub);
+                (*exp, "log in again or make a new one")
             }
-            _ => Error::unauthorized("the token was not issued by this server"),
-        })
+            Self::Join { pool, exp, .. } => {
+                origin.presume(&pool.team, &format!("the join token of {}", pool.name));
+                (Some(*exp), "`millrace pool join-token` makes a new one")
+            }
+            Self::Agent { exp, .. } => (Some(*exp), "renew it"),
+        };
+        match expiry.is_some_and(|expiry| expiry < Timestamp::now().as_second()) {
+            true => Err(Error::unauthorized(format!("the token has expired; {advice}"))),
+            false => Ok(claims),
+        }
     }
 }
 
@@ -77,8 +100,20 @@ impl TokenRecord {
             role,
             created_at: crate::writer::now(),
             expires_at,
+            projects: None,
+            created_by: None,
         };
-        Self { token, team: team.map(str::to_owned), key: keys.id().to_owned() }
+        Self {
+            token,
+            team: team.map(str::to_owned),
+            key: keys.id(),
+            login_of: None,
+            is_unaudited: false,
+        }
+    }
+
+    pub fn issue(&self, keys: &Keys) -> api::IssuedToken {
+        api::IssuedToken { about: self.token.clone(), token: self.sign(keys) }
     }
 
     pub fn sign(&self, keys: &Keys) -> Secret {
@@ -104,11 +139,17 @@ impl FromRequestParts<Arc<App>> for Caller {
                 "this token is for agents; use a member's or a team's token",
             ));
         };
-        app.store
-            .token(&jti)
-            .await?
-            .map(Self)
-            .ok_or_else(|| Error::unauthorized("the token was revoked"))
+        let record = app.store.token(&jti).await?;
+        let record = record.ok_or_else(|| Error::unauthorized("the token was revoked"))?;
+        let (team, Whence(origin)) = (record.team.as_deref(), Whence::of(parts));
+        origin.identify(team.unwrap_or(INSTALLATION), &record.token.name);
+        if record.is_unaudited {
+            let target = format!("{jti}, made on a server's host at {}", record.token.created_at);
+            let event = Event::new(INSTALLATION, "operator", "admin_token.replace", target);
+            let audited = TokenRecord { is_unaudited: false, ..record.clone() };
+            app.record(event.caused_by(&origin), move |batch| batch.update_token(&audited)).await?;
+        }
+        Ok(Self(record))
     }
 }
 
@@ -118,17 +159,33 @@ pub struct Scope {
     team: Arc<str>,
     actor: Arc<str>,
     role: Role,
+    projects: Option<Arc<[String]>>,
+    origin: Option<Arc<Origin>>,
 }
 
 impl Scope {
+    fn new(team: &str, actor: &str, role: Role, origin: Option<Arc<Origin>>) -> Self {
+        Self { team: team.into(), actor: actor.into(), role, projects: None, origin }
+    }
+
+    /// For one who has shown the code of this invitation.
+    pub fn of_invited(
+        team: &str,
+        name: &str,
+        invitation: &api::Invitation,
+        origin: Arc<Origin>,
+    ) -> Self {
+        Self::new(team, name, invitation.role, Some(origin))
+    }
+
     /// For a scheduler that has no store, and no team but this.
     pub fn for_rehearsal(team: &str) -> Self {
-        Self { team: team.into(), actor: "rehearsal".into(), role: Role::Admin }
+        Self::new(team, "rehearsal", Role::Admin, None)
     }
 
     #[cfg(test)]
     pub fn for_test(team: &str) -> Self {
-        Self { team: team.into(), actor: "tester".into(), role: Role::Admin }
+        Self::new(team, "tester", Role::Admin, None)
     }
 
     pub fn team(&self) -> &str {
@@ -147,26 +204,13 @@ impl Scope {
     }
 
     pub fn did(&self, action: &str, target: impl Display) -> Event {
-        let (team, actor) = (self.team.to_string(), self.actor.to_string());
-        Event { team, actor, action: action.to_owned(), target: target.to_string(), refused: None }
+        Event { origin: self.origin.clone(), ..Event::new(&self.team, &self.actor, action, target) }
     }
 
+    /// Only for better words than a refused request is recorded with anyway.
     pub fn was_refused(&self, action: &str, target: impl Display, refusal: &Error) -> Event {
-        Event { refused: Some(refusal.detail.clone()), ..self.did(action, target) }
+        self.did(action, target).refused_because(refusal)
     }
-}
-
-/// Records a refusal in the trail of the caller's own team, and returns it.
-async fn refuse(app: &App, token: &TokenRecord, parts: &Parts, refusal: Error) -> Error {
-    const LONGEST_PATH: usize = 300;
-    let scope = Scope {
-        team: token.team.as_deref().unwrap_or_default().into(),
-        actor: token.token.name.as_str().into(),
-        role: token.token.role,
-    };
-    let path: String = parts.uri.path().chars().take(LONGEST_PATH).collect();
-    let event = scope.was_refused(parts.method.as_str(), path, &refusal);
-    app.audit(event).await.err().unwrap_or(refusal)
 }
 
 /// A member of the team in the path, with at least the role at this position of [`Role::ALL`].
@@ -192,36 +236,36 @@ impl<const ROLE: usize> FromRequestParts<Arc<App>> for Member<ROLE> {
         let Caller(token) = Caller::from_request_parts(parts, app).await?;
         let params = RawPathParams::from_request_parts(parts, app).await;
         let params = params.map_err(|rejection| Error::bad_request(rejection.body_text()))?;
-        let team = params
-            .iter()
-            .find_map(|(name, value)| (name == "team").then_some(value))
-            .unwrap_or_default();
+        let param = |wanted| params.iter().find_map(|(name, it)| (name == wanted).then_some(it));
+        let (team, Whence(origin)) = (param("team").unwrap_or_default(), Whence::of(parts));
         let is_visible = match &token.team {
             Some(own) => own == team,
             None => app.store.team(team).await?.is_some(),
         };
         if !is_visible {
             let shown: String = team.chars().take(128).collect();
-            return Err(refuse(app, &token, parts, Error::not_found("team", shown)).await);
+            return Err(origin.deny(Error::not_found("team", shown)));
         }
-        let scope = Scope {
-            team: team.into(),
-            actor: token.token.name.as_str().into(),
-            role: token.token.role,
-        };
-        match scope.require(Role::ALL[ROLE]) {
-            Ok(()) => Ok(Self(scope)),
-            Err(refusal) => Err(refuse(app, &token, parts, refusal).await),
+        let api::Token { name, role, projects, .. } = token.token;
+        if token.team.is_none() {
+            origin.identify(team, &name);
         }
+        let projects = projects.map(Arc::from);
+        let scope = Scope { projects, ..Scope::new(team, &name, role, Some(origin.clone())) };
+        let route = parts.extensions.get().map_or("", MatchedPath::as_str);
+        let in_reach = scope.check_route((&parts.method, route), param("project"));
+        in_reach.map_err(|refusal| origin.deny(refusal))?;
+        scope.require(Role::ALL[ROLE])?;
+        Ok(Self(scope))
     }
 }
 
 /// Whoever runs the installation, as distinct from a team's `operator` role.
-pub struct Operator(Arc<str>);
+pub struct Operator(Scope);
 
 impl Operator {
     pub fn in_team(&self, team: &str) -> Scope {
-        Scope { team: team.into(), actor: self.0.clone(), role: Role::Admin }
+        Scope { team: team.into(), ..self.0.clone() }
     }
 }
 
@@ -233,41 +277,9 @@ impl FromRequestParts<Arc<App>> for Operator {
         if token.team.is_some() {
             let detail =
                 "this needs the operator's token, which is in the server's admin-token file";
-            return Err(refuse(app, &token, parts, Error::new(StatusCode::FORBIDDEN, detail)).await);
+            return Err(Error::new(StatusCode::FORBIDDEN, detail));
         }
-        Ok(Self(token.token.name.into()))
-    }
-}
-
-/// An agent, by its credential. The scheduler checks on every call that it has not been removed.
-pub struct AgentCaller(pub AgentId);
-
-impl FromRequestParts<Arc<App>> for AgentCaller {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        match Claims::of(parts, &app.keys)? {
-            Claims::Agent { sub } => Ok(Self(sub)),
-            _ => Err(Error::unauthorized("this is not an agent's credential")),
-        }
-    }
-}
-
-/// The holder of a join token. The scheduler checks that it is still the pool's.
-pub struct Joiner {
-    pub pool: PoolKey,
-    pub token: String,
-}
-
-impl FromRequestParts<Arc<App>> for Joiner {
-    type Rejection = Error;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-        match Claims::of(parts, &app.keys)? {
-            Claims::Join { jti, pool } => Ok(Self { pool, token: jti }),
-            _ => Err(Error::unauthorized(
-                "this is not a join token; `millrace pool create` prints one",
-            )),
-        }
+        let origin = Some(Whence::of(parts).0);
+        Ok(Self(Scope::new(INSTALLATION, &token.token.name, Role::Admin, origin)))
     }
 }

@@ -1,11 +1,14 @@
 //! A caller who has no token, and signs the body with one of the team's secrets instead.
 
+use std::sync::Arc;
+
 use axum::http::HeaderMap;
 use hmac::{Hmac, KeyInit, Mac};
 use millrace_protocol::api::Role;
 use sha2::Sha256;
 
 use super::Scope;
+use crate::audit::Origin;
 use crate::error::{Error, Result};
 use crate::scheduler::Listener;
 
@@ -15,10 +18,10 @@ fn is_signed(secret: &str, body: &[u8], signature: &[u8]) -> bool {
     matches && !secret.is_empty()
 }
 
-/// Keeps the listeners whose secret signed `body`. The refusal is the same whatever was wrong, and
-/// is not audited, since anyone can cause it.
+/// Keeps the listeners whose secret signed `body`. The refusal is the same whatever was wrong.
 pub fn verify(
     (team, hook): (&str, &str),
+    origin: Arc<Origin>,
     headers: &HeaderMap,
     body: &[u8],
     mut listeners: Vec<Listener>,
@@ -37,6 +40,7 @@ pub fn verify(
              sha256=HEX`, the HMAC-SHA256 of the body with the webhook's secret",
         ));
     }
-    let actor = format!("webhook {hook}").into();
-    Ok((Scope { team: team.into(), actor, role: Role::Operator }, listeners))
+    let actor = format!("webhook {hook}");
+    origin.identify(team, &actor);
+    Ok((Scope::new(team, &actor, Role::Operator, Some(origin)), listeners))
 }

@@ -80,6 +80,11 @@ impl BackfillRecord {
         self.team == team || self.teams.contains_key(team)
     }
 
+    /// A token that is limited to projects sees a backfill only if it reaches every flow of it.
+    pub fn is_within(&self, scope: &crate::auth::Scope) -> bool {
+        self.flows.iter().all(|flow| scope.reaches_flow(&flow.id))
+    }
+
     pub fn most_active(&self) -> u32 {
         self.request.max_active_runs.unwrap_or(4)
     }

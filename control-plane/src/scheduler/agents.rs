@@ -17,7 +17,6 @@ use super::{Scheduler, Timer};
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::records::{AgentId, AgentRecord, PoolKey};
-use crate::store::Event;
 
 /// How long an agent counts as connected between an answer and its next call.
 const BETWEEN_CALLS: SignedDuration = SignedDuration::from_secs(3);
@@ -122,19 +121,21 @@ impl Scheduler {
         self.agents.insert(id, agent);
     }
 
+    /// Returns whether the agent is new.
     pub fn join(
         &mut self,
         pool: &PoolKey,
         join_token: &str,
         id: &AgentId,
         name: &str,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if self.pools.get(pool).is_none_or(|pool| pool.record.join_token != join_token) {
             return Err(Error::unauthorized(
                 "the join token was replaced, or its pool was deleted",
             ));
         }
-        if !self.agents.contains_key(id) {
+        let is_new = !self.agents.contains_key(id);
+        if is_new {
             let record = AgentRecord {
                 id: id.clone(),
                 name: name.to_owned(),
@@ -145,15 +146,8 @@ impl Scheduler {
             };
             self.batch().put_agent(&record);
             self.keep_agent(record);
-            self.audit(Event {
-                team: pool.team.to_string(),
-                actor: format!("agent {name}"),
-                action: "agent.join".into(),
-                target: pool.name.to_string(),
-                refused: None,
-            });
         }
-        Ok(())
+        Ok(is_new)
     }
 
     /// Its credential stops working at once, and its jobs fail although they may still be running.

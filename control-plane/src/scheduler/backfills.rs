@@ -85,6 +85,7 @@ impl Scheduler {
                 let dependants =
                     self.dependants.get(&flow).filter(|_| request.downstream).into_iter().flatten();
                 let allowed = dependants.filter(|it| self.visible_flow(&flow, &it.team).is_some());
+                let allowed = allowed.filter(|dependant| scope.reaches_flow(dependant));
                 stack.extend(allowed.map(|dependant| (dependant.clone(), false)));
             }
         }
@@ -122,6 +123,7 @@ impl Scheduler {
             self.audit(crate::store::Event {
                 team,
                 actor,
+                origin: None,
                 ..scope.did("backfill.ask", format!("backfill {id}"))
             });
         }
@@ -167,7 +169,10 @@ impl Scheduler {
 
     /// Word of when a backfill ends, if it is live.
     pub fn watch_backfill(&mut self, scope: &Scope, id: i64) -> Option<oneshot::Receiver<()>> {
-        self.backfills.live.get(&id).filter(|live| live.record.concerns(scope.team()))?;
+        self.backfills
+            .live
+            .get(&id)
+            .filter(|live| live.record.concerns(scope.team()) && live.record.is_within(scope))?;
         let (sender, receiver) = oneshot::channel();
         let watchers = self.backfills.watchers.entry(id).or_default();
         watchers.retain(|watcher| !watcher.is_closed());

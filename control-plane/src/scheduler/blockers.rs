@@ -49,7 +49,7 @@ impl Scheduler {
     /// A date of a flow, with whom to ask about it today. `None` if the team may not see the flow.
     pub fn step_at(&self, scope: &Scope, id: &FlowId, date: Timestamp) -> Option<Step> {
         let (graph, is_own) = (self.visible_flow(id, scope.team())?.1, id.team == scope.team());
-        Some(Step {
+        scope.reaches_flow(id).then(|| Step {
             flow: Some(id.as_named_by(scope.team())),
             logical_date: Some(show_instant(date, graph.dating().zone())),
             owner: graph.flow().owner.clone(),
@@ -66,7 +66,7 @@ impl Scheduler {
         id: i64,
         job: Option<&str>,
     ) -> Option<(Vec<Finding>, bool)> {
-        let live = self.runs.get(&id)?;
+        let live = self.runs.get(&id).filter(|live| scope.reaches_flow(&live.flow))?;
         let (state, date) = (live.run.progress().state, live.record.facts.logical_date);
         let is_own = live.team() == scope.team();
         let undeployed =

@@ -25,6 +25,7 @@ mod pools;
 mod projects;
 mod queue;
 mod repair;
+mod resealing;
 mod runs;
 mod schedules;
 mod share;
@@ -284,7 +285,11 @@ impl Scheduler {
     }
 
     pub fn audit(&mut self, event: Event) {
-        if self.teams.contains_key(&event.team) {
+        event.unless_left_to_request().into_iter().for_each(|event| self.add_to_trail(event));
+    }
+
+    pub fn add_to_trail(&mut self, event: Event) {
+        if event.team == crate::audit::INSTALLATION || self.teams.contains_key(&event.team) {
             self.turn.outcome.batch.audit(self.now, event);
         }
     }

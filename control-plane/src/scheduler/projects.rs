@@ -86,14 +86,17 @@ impl Scheduler {
 
     pub fn project(&self, scope: &Scope, name: &str) -> Result<&Arc<Project>> {
         let projects = &self.teams[scope.team()].projects;
-        projects.get(name).ok_or_else(|| {
-            Error::not_found("project", name)
-                .with(suggestion(name, projects.keys().map(String::as_str)))
+        projects.get(name).filter(|_| scope.reaches(name)).ok_or_else(|| {
+            Error::not_found("project", name).with(suggestion(
+                name,
+                projects.keys().map(String::as_str).filter(|it| scope.reaches(it)),
+            ))
         })
     }
 
     pub fn projects(&self, scope: &Scope) -> Vec<Arc<Project>> {
-        self.teams[scope.team()].projects.values().cloned().collect()
+        let projects = self.teams[scope.team()].projects.iter();
+        projects.filter(|(name, _)| scope.reaches(name)).map(|(_, it)| it.clone()).collect()
     }
 
     /// Returns the deployed version, and whether it is new: unchanged content keeps its version.

@@ -34,7 +34,9 @@ pub struct Revision {
 
 impl Scheduler {
     pub(super) fn live_run(&self, scope: &Scope, id: i64) -> Option<&LiveRun> {
-        self.runs.get(&id).filter(|live| live.team() == scope.team())
+        self.runs
+            .get(&id)
+            .filter(|live| live.team() == scope.team() && scope.reaches_flow(&live.flow))
     }
 
     /// Applies a change that a live run may refuse. `None` if the run is not live.

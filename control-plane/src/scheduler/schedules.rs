@@ -197,7 +197,9 @@ impl Scheduler {
 
     pub fn own_schedule(&self, scope: &Scope, id: i64) -> Result<&ScheduleRecord> {
         let record = self.schedules.get(&id).map(|schedule| &schedule.record);
-        record.filter(|it| it.team == scope.team()).ok_or_else(|| Error::not_found("schedule", id))
+        record
+            .filter(|it| it.team == scope.team() && scope.reaches(&it.project))
+            .ok_or_else(|| Error::not_found("schedule", id))
     }
 
     pub fn pause_schedule(

@@ -291,14 +291,8 @@ impl Scheduler {
             let started = request.and_then(|request| self.create_run(&request, cause));
             if let Err(refusal) = started.map(|started| self.note_follower(id, started)) {
                 let target = follower.as_named_by(&follower.team);
-                let refused = Some(refusal.detail);
-                self.audit(Event {
-                    team: follower.team,
-                    actor: by,
-                    action: "run.start".into(),
-                    target,
-                    refused,
-                });
+                let event = Event::new(&follower.team, by, "run.start", target);
+                self.audit(event.refused_because(refusal));
             }
         }
     }

@@ -27,6 +27,10 @@ impl Scheduler {
         self.agents.get(id).ok_or_else(removed)
     }
 
+    pub fn check_agent(&self, id: &AgentId) -> Result<()> {
+        self.known_agent(id).map(drop)
+    }
+
     /// Takes in what the agent says. The reply is sent when there is something to say.
     pub fn sync(
         &mut self,

@@ -77,7 +77,7 @@ impl Scheduler {
         }
         let record = api::Team { name: name.to_owned(), default_pool: None, created_at: self.now };
         self.batch().put_team(&record);
-        self.batch().add_token(first_token, None);
+        self.batch().add_token(first_token);
         self.teams.insert(name.to_owned(), Team::new(record));
         self.audit(scope.did("team.create", name));
         Ok(())
@@ -106,7 +106,9 @@ impl Scheduler {
     pub fn put_setting(&mut self, scope: &Scope, name: &str, value: Setting) {
         self.audit(scope.did(&format!("{}.set", value.kind().as_str()), name));
         let (team, name) = (scope.team().to_owned(), name.to_owned());
-        let record = SettingRecord { team, name, updated_at: self.now, value };
+        let mut record = SettingRecord { team, name, updated_at: self.now, value };
+        // The key may have changed since the request sealed it.
+        self.options.keys.reseal(&mut record);
         self.batch().put_setting(&record);
         let limit = matches!(record.value, Setting::Limit(_))
             .then(|| Limit::Named { team: scope.team().into(), name: record.name.clone() });

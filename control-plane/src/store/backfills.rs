@@ -50,7 +50,8 @@ impl Store {
     pub async fn backfill(&self, scope: &Scope, id: i64) -> sqlx::Result<Option<BackfillRecord>> {
         let text = "SELECT b.record FROM backfill_teams t JOIN backfills b ON b.id = t.backfill_id \
                     WHERE t.team = $1 AND t.backfill_id = $2";
-        self.first(sql!(text, scope.team(), id)).await
+        let record: Option<BackfillRecord> = self.first(sql!(text, scope.team(), id)).await?;
+        Ok(record.filter(|record| record.is_within(scope)))
     }
 
     /// The team's own and those that it was asked to join, newest first.
@@ -61,7 +62,17 @@ impl Store {
     ) -> sqlx::Result<Vec<BackfillRecord>> {
         let text = "SELECT b.record FROM backfill_teams t JOIN backfills b ON b.id = t.backfill_id \
                     WHERE t.team = $1 AND t.backfill_id < $2 ORDER BY t.backfill_id DESC LIMIT $3";
-        self.all(sql!(text, scope.team(), window.after.unwrap_or(i64::MAX), window.limit)).await
+        let (mut before, mut found) = (window.after.unwrap_or(i64::MAX), Vec::new());
+        loop {
+            let read: Vec<BackfillRecord> =
+                self.all(sql!(text, scope.team(), before, window.limit)).await?;
+            let last = read.last().filter(|_| read.len() == window.limit).map(|record| record.id);
+            found.extend(read.into_iter().filter(|record| record.is_within(scope)));
+            match last.filter(|_| found.len() < window.limit) {
+                Some(last) => before = last,
+                None => return Ok(found),
+            }
+        }
     }
 
     /// The fingerprint of the request that first carried this key, and its backfill.

@@ -11,21 +11,12 @@ use millrace_protocol::api;
 
 use super::StoredRun;
 use super::statement::{Arg, Statement, json, multi_row, row, sql};
+use crate::audit::Event;
 use crate::records::{
     AgentRecord, ArtifactRecord, FlowKey, IdempotencyKey, JobRow, PluginRecord, PoolKey,
     PoolRecord, RunRecord, ScheduleRecord, SettingKind, SettingRecord, TokenRecord, UserRecord,
     VersionRecord,
 };
-
-/// Something that was done or refused, for the audit trail.
-#[derive(Debug, Clone)]
-pub struct Event {
-    pub team: String,
-    pub actor: String,
-    pub action: String,
-    pub target: String,
-    pub refused: Option<String>,
-}
 
 /// The frequent rows of a batch that will not be stored, as they were given.
 #[derive(Debug, Default)]
@@ -97,10 +88,21 @@ impl Batch {
     /// Also ends the user's logins.
     pub fn remove_user(&mut self, team: &str, name: &str) {
         self.push(sql!("DELETE FROM users WHERE team = $1 AND name = $2", team, name));
-        self.push(sql!("DELETE FROM tokens WHERE team = $1 AND login_of = $2", team, name));
+        self.end_logins(team, name);
     }
 
-    pub fn add_token(&mut self, record: &TokenRecord, login_of: Option<&str>) {
+    /// Also ends the user's logins.
+    pub fn replace_user(&mut self, team: &str, user: &UserRecord) {
+        self.remove_user(team, &user.user.name);
+        self.add_user(team, user);
+    }
+
+    pub fn end_logins(&mut self, team: &str, login_of: &str) {
+        self.push(sql!("DELETE FROM tokens WHERE team = $1 AND login_of = $2", team, login_of));
+    }
+
+    pub fn add_token(&mut self, record: &TokenRecord) {
+        let login_of = record.login_of.as_deref();
         let team = record.team.as_deref().unwrap_or_default();
         if let Some(user) = login_of {
             self.push(sql!(
@@ -299,11 +301,10 @@ impl Batch {
         self,
         last_audit_id: &AtomicI64,
     ) -> impl Iterator<Item = Statement> {
-        let events =
-            self.events.into_iter().map(|(at, Event { team, actor, action, target, refused })| {
-                let id = last_audit_id.fetch_add(1, Ordering::Relaxed) + 1;
-                row![&team, id, json(&api::AuditEntry { id, at, actor, action, target, refused })]
-            });
+        let events = self.events.into_iter().map(|(at, event)| {
+            let id = last_audit_id.fetch_add(1, Ordering::Relaxed) + 1;
+            row![&event.team, id, json(&event.into_entry(id, at))]
+        });
         (self.statements.into_iter())
             .chain(multi_row("INSERT INTO flows", self.flows, ""))
             .chain(multi_row(

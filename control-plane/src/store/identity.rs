@@ -1,9 +1,10 @@
 //! Reads of teams, their members and tokens, and what they did.
 
 use millrace_protocol::api;
+use sqlx::Row;
 
 use super::statement::sql;
-use super::{Store, Window};
+use super::{Store, Window, record};
 use crate::auth::{Operator, Scope};
 use crate::records::{TokenRecord, UserRecord};
 
@@ -32,6 +33,15 @@ impl Store {
 
     pub async fn user(&self, team: &str, name: &str) -> sqlx::Result<Option<UserRecord>> {
         self.first(sql!("SELECT record FROM users WHERE team = $1 AND name = $2", team, name)).await
+    }
+
+    /// The user of this name and their team, unless several teams have one.
+    pub async fn only_user_called(&self, name: &str) -> sqlx::Result<Option<(String, UserRecord)>> {
+        let text = "SELECT team, record FROM users WHERE name = $1 LIMIT 2";
+        match &self.rows(sql!(text, name)).await?[..] {
+            [row] => Ok(Some((row.try_get(0)?, record(row, 1)?))),
+            _ => Ok(None),
+        }
     }
 
     pub async fn users(

@@ -8,7 +8,9 @@ mod batch;
 mod dialect;
 mod identity;
 mod inputs;
+mod keys;
 mod lease;
+mod onboarding;
 mod projects;
 mod runs;
 mod snapshot;
@@ -24,14 +26,17 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, SqlSafeStr, SqlStr};
 use tokio::sync::{Mutex, watch};
 
-pub use batch::{Batch, Event, Kept};
+pub use batch::{Batch, Kept};
 use dialect::Dialect;
 pub use dialect::{complaint, is_transient, sqlite_url};
 pub use inputs::Source;
+pub use keys::SideDoor;
 pub use lease::{Candidate, LEASE, Lead, Term};
 pub use runs::{RunFilter, StoredRun};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
+
+pub use crate::audit::Event;
 
 const MIGRATIONS: &[(&str, &str)] =
     &[("initial", include_str!("../../../migrations/0001_initial.sql"))];
@@ -115,7 +120,8 @@ impl Store {
         if self.renewal(&term).into_query().fetch_all(&mut writer).await?.is_empty() {
             return Err(not_leading());
         }
-        let last = "SELECT coalesce(max((SELECT max(id) FROM audit WHERE team = teams.name)), 0) FROM teams";
+        let last = "SELECT coalesce(max((SELECT max(id) FROM audit WHERE team = teams.name)), 0) \
+                    FROM (SELECT name FROM teams UNION ALL SELECT '') AS teams";
         let last = sqlx::query_scalar(last).fetch_one(&mut writer).await?;
         self.last_audit_id.fetch_max(last, Ordering::Relaxed);
         // A commit that seemed to fail may have landed.

@@ -1,9 +1,9 @@
 //! Reads of what a team has deployed and configured.
 
 use millrace_protocol::api;
-use sqlx::Row;
+use sqlx::{AssertSqlSafe, Row};
 
-use super::statement::sql;
+use super::statement::{Statement, row, sql, within_reach};
 use super::{Store, Window};
 use crate::auth::Scope;
 use crate::records::{FlowKey, ScheduleRecord, SettingKind, SettingRecord, VersionRecord};
@@ -24,8 +24,11 @@ impl Store {
         scope: &Scope,
         window: Window<String>,
     ) -> sqlx::Result<Vec<VersionRecord>> {
-        let text = deployed_versions!("WHERE p.team = $1 AND p.name > $2 ORDER BY p.name LIMIT $3");
-        self.all(sql!(text, scope.team(), &window.after.unwrap_or_default(), window.limit)).await
+        let mut args = row![scope.team(), &window.after.unwrap_or_default(), window.limit].into();
+        let reach = within_reach(scope, "p.name", &mut args);
+        let start = deployed_versions!("WHERE p.team = $1 AND p.name > $2");
+        let text = format!("{start}{reach} ORDER BY p.name LIMIT $3");
+        self.all(Statement::new(AssertSqlSafe(text), args)).await
     }
 
     pub async fn project(&self, scope: &Scope, name: &str) -> sqlx::Result<Option<VersionRecord>> {
@@ -73,10 +76,14 @@ impl Store {
         flow: Option<&str>,
         window: Window<i64>,
     ) -> sqlx::Result<Vec<ScheduleRecord>> {
-        let text = "SELECT record FROM schedules WHERE team = $1 AND removed = 0 AND id > $2 \
-                    AND project = coalesce($3, project) AND flow = coalesce($4, flow) ORDER BY id LIMIT $5";
-        self.all(sql!(text, scope.team(), window.after.unwrap_or(0), project, flow, window.limit))
-            .await
+        let after = window.after.unwrap_or(0);
+        let mut args = row![scope.team(), after, project, flow, window.limit].into();
+        let text = format!(
+            "SELECT record FROM schedules WHERE team = $1 AND removed = 0 AND id > $2 \
+             AND project = coalesce($3, project) AND flow = coalesce($4, flow){} ORDER BY id LIMIT $5",
+            within_reach(scope, "project", &mut args)
+        );
+        self.all(Statement::new(AssertSqlSafe(text), args)).await
     }
 
     /// Newest first, or `None` if the team has no such schedule.
@@ -86,9 +93,13 @@ impl Store {
         schedule: i64,
         window: Window<i64>,
     ) -> sqlx::Result<Option<Vec<api::MissedTicks>>> {
-        let owned =
-            sql!("SELECT id FROM schedules WHERE id = $1 AND team = $2", schedule, scope.team());
-        if self.rows(owned).await?.is_empty() {
+        let owned = sql!(
+            "SELECT record FROM schedules WHERE id = $1 AND team = $2",
+            schedule,
+            scope.team()
+        );
+        let owned: Option<ScheduleRecord> = self.first(owned).await?;
+        if owned.is_none_or(|schedule| !scope.reaches(&schedule.project)) {
             return Ok(None);
         }
         let text = "SELECT record FROM missed_ticks WHERE schedule_id = $1 AND first_tick < $2 \

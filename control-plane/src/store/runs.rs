@@ -11,7 +11,7 @@ use millrace_flow::links::FlowId;
 use millrace_protocol::api;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::statement::{Arg, Statement, row, sql};
+use super::statement::{Arg, Statement, row, sql, within_reach};
 use super::{Store, Window, record};
 use crate::auth::Scope;
 use crate::records::{JobRow, ProgressRecord, RunRecord};
@@ -59,7 +59,9 @@ impl Store {
     }
 
     pub async fn run(&self, scope: &Scope, id: i64) -> sqlx::Result<Option<StoredRun>> {
-        Ok(self.select_runs("r.id = $1 AND r.team = $2", row![id, scope.team()]).await?.pop())
+        let run =
+            self.select_runs("r.id = $1 AND r.team = $2", row![id, scope.team()]).await?.pop();
+        Ok(run.filter(|run| scope.reaches(&run.record.facts.project)))
     }
 
     pub async fn runs(
@@ -71,6 +73,7 @@ impl Store {
         let mut condition = "r.team = $1 AND r.id < $2".to_owned();
         let mut args =
             Vec::from(row![scope.team(), window.after.unwrap_or(i64::MAX), window.limit]);
+        condition += &within_reach(scope, "r.project", &mut args);
         let state = filter.state.map(RunState::as_str);
         // Only the filters that were given appear, so that the planner can choose their index.
         for (column, value) in

@@ -47,7 +47,7 @@ impl Store {
         Ok(Snapshot {
             plugin_shares: shares.collect::<sqlx::Result<_>>()?,
             teams: self.all(sql!("SELECT record FROM teams")).await?,
-            pools: self.all(sql!("SELECT record FROM pools")).await?,
+            pools: self.all_pools().await?,
             agents: self.all(sql!("SELECT record FROM agents")).await?,
             settings: self.all(sql!("SELECT record FROM settings")).await?,
             artifacts: self.all(sql!("SELECT record FROM artifacts")).await?,

@@ -99,3 +99,13 @@ pub fn multi_row<const WIDTH: usize>(
         Some(Statement::new(AssertSqlSafe(text + after), args))
     })
 }
+
+/// A condition that keeps `column` to the projects that `scope` reaches. It adds to `args`.
+pub fn within_reach(scope: &crate::auth::Scope, column: &str, args: &mut Vec<Arg>) -> String {
+    let Some(projects) = scope.projects() else { return String::new() };
+    let places = projects.iter().map(|project| {
+        args.push(project.into());
+        format!("${}", args.len())
+    });
+    format!(" AND {column} IN ({})", Vec::from_iter(places).join(", "))
+}

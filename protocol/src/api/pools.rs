@@ -21,6 +21,16 @@ pub struct JoinToken {
     pub name: String,
     #[schema(value_type = String)]
     pub join_token: Secret,
+    /// Agents that have joined by then stay.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: jiff::Timestamp,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJoinToken {
+    /// A duration; `30d` by default.
+    pub expires_in: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

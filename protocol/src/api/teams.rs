@@ -1,4 +1,4 @@
-//! Teams, their members and tokens, and the audit trail.
+//! Teams, their members and tokens.
 
 use jiff::Timestamp;
 use millrace_flow::context::Secret;
@@ -26,6 +26,8 @@ pub struct Caller {
     /// Absent for the installation's operator, who is an admin of every team.
     pub team: Option<String>,
     pub role: Role,
+    /// The projects that the token is limited to, if it is.
+    pub projects: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -90,6 +92,9 @@ pub struct NewToken {
     /// A duration such as `90d`. Without it the token lasts until it is revoked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_in: Option<String>,
+    /// Limits it to these projects, which need not exist yet. It then reaches nothing team-wide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub projects: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -101,6 +106,10 @@ pub struct Token {
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
+    /// Absent if it reaches the whole team.
+    pub projects: Option<Vec<String>>,
+    /// Absent for a login, and for a team's first token.
+    pub created_by: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -112,15 +121,29 @@ pub struct IssuedToken {
     pub token: Secret,
 }
 
+/// A login.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct AuditEntry {
-    pub id: i64,
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Timestamp,
-    pub actor: String,
-    /// Such as `run.start` or `secret.set`.
-    pub action: String,
-    pub target: String,
-    /// Why it was refused, if it was.
-    pub refused: Option<String>,
+pub struct Session {
+    pub team: String,
+    #[serde(flatten)]
+    pub issued: IssuedToken,
+}
+
+/// Either change ends the member's logins.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UserChange {
+    pub role: Option<Role>,
+    #[schema(value_type = Option<String>)]
+    pub password: Option<Secret>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PasswordChange {
+    pub name: String,
+    #[schema(value_type = String)]
+    pub password: Secret,
+    #[schema(value_type = String)]
+    pub new_password: Secret,
 }

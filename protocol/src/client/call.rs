@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method, RequestBuilder, Response};
 use serde::Serialize;
@@ -95,6 +96,10 @@ impl<'a> Call<'a> {
         let mut request = self.client.servers.http().request(self.method.clone(), self.url.clone());
         if let Some(token) = &self.client.token {
             request = request.bearer_auth(token.expose());
+        }
+        if let Some(person) = &self.client.on_behalf_of {
+            let encoded = utf8_percent_encode(person, NON_ALPHANUMERIC).to_string();
+            request = request.header(crate::api::ON_BEHALF_OF, encoded);
         }
         if let Some(key) = &self.idempotency_key {
             request = request.header("idempotency-key", key);

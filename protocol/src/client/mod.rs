@@ -5,9 +5,11 @@
 
 mod alerts;
 mod artifacts;
+mod audit;
 mod backfills;
 mod call;
 mod error;
+mod identity;
 mod in_process;
 mod investigating;
 mod plugins;
@@ -25,8 +27,10 @@ use std::time::Duration;
 use millrace_flow::context::Secret;
 use reqwest::Method;
 
+pub use self::audit::Trail;
 use self::call::Call;
 pub use self::error::{Error, Result, root_cause};
+pub use self::identity::Invitations;
 pub use self::runs::{Log, LogQuery};
 pub use self::servers::{NOT_ATTEMPTED, Servers};
 pub use self::team::TeamClient;
@@ -40,6 +44,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Client {
     servers: Servers,
     token: Option<Secret>,
+    on_behalf_of: Option<String>,
     patience: Duration,
     handler: Option<in_process::Handler>,
 }
@@ -56,7 +61,7 @@ impl Client {
                 "the token holds a space or a character that no token has".into(),
             ));
         }
-        Ok(Self { servers, token, patience: DEFAULT_PATIENCE, handler: None })
+        Ok(Self { servers, token, on_behalf_of: None, patience: DEFAULT_PATIENCE, handler: None })
     }
 
     /// Acts within one team.

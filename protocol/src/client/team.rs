@@ -8,9 +8,9 @@ use reqwest::Method;
 
 use super::{Call, Client, Result};
 use crate::api::{
-    AuditEntry, Connection, Deployed, Flow, IssuedToken, JoinToken, Login, MissedTicks,
-    NewConnection, NewPool, NewToken, NewUser, NewValue, Pool, Project, Schedule, SecretName, Team,
-    TeamChange, Token, User, Variable,
+    Connection, Deployed, Flow, IssuedToken, JoinToken, Login, MissedTicks, NewConnection, NewPool,
+    NewToken, NewUser, NewValue, Pool, Project, Schedule, SecretName, Team, TeamChange, Token,
+    User, Variable,
 };
 
 #[derive(Debug, Clone)]
@@ -47,11 +47,6 @@ impl TeamClient {
 
     pub async fn change(&self, change: &TeamChange) -> Result<Team> {
         self.call(Method::PATCH, &[]).body(change).json().await
-    }
-
-    /// The newest entries first.
-    pub async fn audit(&self, limit: usize) -> Result<Vec<AuditEntry>> {
-        self.get(&["audit"]).first(limit).await
     }
 
     pub async fn users(&self) -> Result<Vec<User>> {
@@ -98,8 +93,12 @@ impl TeamClient {
         self.delete(&["pools", name]).await
     }
 
-    pub async fn replace_join_token(&self, pool: &str) -> Result<JoinToken> {
-        self.call(Method::POST, &["pools", pool, "join-token"]).json().await
+    pub async fn replace_join_token(
+        &self,
+        pool: &str,
+        new: &crate::api::NewJoinToken,
+    ) -> Result<JoinToken> {
+        self.call(Method::POST, &["pools", pool, "join-token"]).body(new).json().await
     }
 
     pub async fn grant_pool(&self, pool: &str, team: &str) -> Result<()> {

@@ -57,7 +57,7 @@ async fn a_start_is_repeated_with_its_key_until_it_is_answered() {
 #[tokio::test]
 async fn a_write_that_is_not_safe_to_repeat_is_sent_once() {
     let (team, _server) = scripted(vec![None, Some((409, String::new()))]).await;
-    let error = team.replace_join_token("main").await.unwrap_err();
+    let error = team.replace_join_token("main", &Default::default()).await.unwrap_err();
     assert!(matches!(error, Error::Unreachable { .. }), "{error:?}");
 }
 

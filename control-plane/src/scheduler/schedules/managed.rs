@@ -165,13 +165,8 @@ impl Scheduler {
             return self.keep_deployed_schedule(record, paused_by);
         }
         let record = self.remove_schedule(id);
-        self.audit(Event {
-            actor: "the removal of its flow".into(),
-            action: "schedule.delete".into(),
-            target: describe(&record),
-            refused: None,
-            team: record.team,
-        });
+        let actor = "the removal of its flow";
+        self.audit(Event::new(&record.team, actor, "schedule.delete", describe(&record)));
     }
 
     pub(in crate::scheduler) fn managed_schedules(
