@@ -58,7 +58,18 @@ CREATE TABLE agents (
     record TEXT NOT NULL
 );
 
--- Variables, secrets, connections and limits.
+-- What each team has used, by day in UTC. `pool` is as the team names it, or empty.
+CREATE TABLE team_usage (
+    team TEXT NOT NULL,
+    day TEXT NOT NULL,
+    pool TEXT NOT NULL,
+    slot_millis BIGINT NOT NULL,
+    runs BIGINT NOT NULL,
+    jobs BIGINT NOT NULL,
+    PRIMARY KEY (team, day, pool)
+) /* clustered */;
+
+-- Variables, secrets, connections, limits, quotas, and the pools that projects may use.
 CREATE TABLE settings (
     team TEXT NOT NULL,
     kind TEXT NOT NULL,

@@ -32,6 +32,7 @@ mod recovery;
 mod rehearse;
 mod repair;
 mod servers;
+mod sharing;
 mod spark;
 mod sql;
 mod stopping;

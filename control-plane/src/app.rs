@@ -35,6 +35,8 @@ pub struct App {
     pub oidc: Option<crate::auth::oidc::Oidc>,
     pub logins: crate::auth::login::Logins,
     pub refusals: crate::audit::Allowance,
+    pub rates: crate::quotas::Rates,
+    pub log_sizes: crate::quotas::LogSizes,
 }
 
 #[derive(Default)]

@@ -86,7 +86,7 @@ fn compile(zip: &Path, types: &TeamTypes) -> Result<Compiled> {
     })
 }
 
-/// Refuses a cycle between flows, and returns every warning.
+/// Refuses a cycle between flows or a forbidden pool, and returns every warning.
 async fn check(
     app: &App,
     scope: &Scope,
@@ -105,9 +105,9 @@ async fn check(
     let check = move || {
         let (team, project) = (&team, &project);
         let checks = Checks { team, project, flows: &flows, source: &source, around: &around };
-        let cycles = checks.cycles();
-        if !cycles.is_empty() {
-            return Err(Error::mistakes("project", cycles));
+        let mistakes = [checks.cycles(), checks.forbidden_pools()].concat();
+        if !mistakes.is_empty() {
+            return Err(Error::mistakes("project", mistakes));
         }
         found.extend(checks.warnings());
         Ok(found)
@@ -118,7 +118,9 @@ async fn check(
 /// Puts a component into the team's storage.
 pub async fn store_plugin(app: &App, scope: &Scope, plugin: Packaged) -> Result<Arc<PluginRecord>> {
     let Packaged { manifest, component, digest } = plugin;
-    app.storage.put_once(&plugin_path(Some(scope.team()), &digest), component.into()).await?;
+    let path = plugin_path(Some(scope.team()), &digest);
+    app.check_storage_quota(scope, &path, component.len() as u64).await?;
+    app.storage.put_once(&path, component.into()).await?;
     Ok(Arc::new(PluginRecord {
         owner: Some(scope.team().to_owned()),
         digest,
@@ -139,7 +141,9 @@ pub async fn deploy(
     let (compiled, zip) = app.parse(move || Ok((compile(&zip, &types)?, zip))).await?;
     let Compiled { digest, flows, definitions, plugins: components, source } = compiled;
     flows.values().try_for_each(|graph| scope.check_links(name, graph.flow()))?;
-    app.storage.put_file_once(&bundle_path(scope.team(), &digest), &zip).await?;
+    let path = bundle_path(scope.team(), &digest);
+    app.check_storage_quota(scope, &path, zip.metadata()?.len()).await?;
+    app.storage.put_file_once(&path, &zip).await?;
     let mut plugins = Vec::new();
     for component in components {
         plugins.push(store_plugin(app, scope, component).await?);

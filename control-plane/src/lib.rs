@@ -19,6 +19,7 @@ mod http;
 mod keys;
 mod logs;
 mod outbox;
+mod quotas;
 mod records;
 pub mod rehearsal;
 mod replicas;

@@ -17,7 +17,7 @@ use millrace_protocol::agent::{AssignmentId, PluginRef, Session};
 use millrace_protocol::api;
 use serde::{Deserialize, Serialize};
 
-use crate::keys::Sealed;
+use crate::keys::{Keys, Sealed};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct UserRecord {
@@ -49,6 +49,12 @@ impl PoolKey {
         Self { team: team.into(), name: name.into() }
     }
 
+    /// The reverse of [`PoolKey::as_named_by`].
+    pub fn named_by(team: &str, name: &str) -> Self {
+        let (owner, name) = name.split_once('/').unwrap_or((team, name));
+        Self::new(owner, name)
+    }
+
     pub fn as_named_by(&self, team: &str) -> String {
         qualified(&self.team, &self.name, team)
     }
@@ -64,8 +70,24 @@ pub struct PoolRecord {
     pub key: PoolKey,
     pub aliases: Vec<String>,
     pub grants: BTreeSet<String>,
+    /// It is granted to every team.
+    pub everyone: bool,
+    pub state: api::Intake,
     /// The id of the one join token that works: that of its key, a dot, and a random part.
     pub join_token: String,
+}
+
+impl PoolRecord {
+    pub fn new(key: PoolKey, join_token: &str) -> Self {
+        Self {
+            key,
+            aliases: Vec::new(),
+            grants: BTreeSet::new(),
+            everyone: false,
+            state: api::Intake::Open,
+            join_token: join_token.to_owned(),
+        }
+    }
 }
 
 pub type AgentId = Arc<str>;
@@ -80,6 +102,8 @@ pub struct AgentRecord {
     pub abandoned: BTreeSet<AssignmentId>,
     #[serde(default)]
     pub offer: millrace_protocol::offer::Offer,
+    #[serde(default)]
+    pub draining: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,6 +112,8 @@ pub enum SettingKind {
     Secret,
     Connection,
     Limit,
+    Quotas,
+    ProjectPools,
 }
 
 impl SettingKind {
@@ -97,6 +123,8 @@ impl SettingKind {
             Self::Secret => "secret",
             Self::Connection => "connection",
             Self::Limit => "limit",
+            Self::Quotas => "quotas",
+            Self::ProjectPools => "project_pools",
         }
     }
 
@@ -122,6 +150,10 @@ pub enum Setting {
     Connection(SealedConnection),
     /// How many jobs may count against it at once.
     Limit(u32),
+    /// A team has at most one.
+    Quotas(api::Quotas),
+    /// The only pools that the project of this name may use.
+    ProjectPools(BTreeSet<PoolKey>),
 }
 
 impl Setting {
@@ -131,6 +163,8 @@ impl Setting {
             Self::Secret(_) => SettingKind::Secret,
             Self::Connection(_) => SettingKind::Connection,
             Self::Limit(_) => SettingKind::Limit,
+            Self::Quotas(_) => SettingKind::Quotas,
+            Self::ProjectPools(_) => SettingKind::ProjectPools,
         }
     }
 }
@@ -139,6 +173,13 @@ impl Setting {
 pub struct SealedConnection {
     pub with: Object,
     pub credentials: BTreeMap<String, Sealed>,
+}
+
+impl SealedConnection {
+    pub fn new(plain: millrace_protocol::agent::Connection, keys: &Keys, place: &str) -> Self {
+        let sealed = plain.credentials.into_iter().map(|(key, it)| (key, keys.seal(&it, place)));
+        Self { with: plain.with, credentials: sealed.collect() }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -178,6 +178,8 @@ impl Server {
             oidc,
             logins: Default::default(),
             refusals: Default::default(),
+            rates: Default::default(),
+            log_sizes: Default::default(),
         };
         Ok(Self {
             app: Arc::new(app),

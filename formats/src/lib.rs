@@ -2,7 +2,9 @@
 
 pub mod azkaban;
 pub mod bundle;
+mod bytes;
 mod catalog;
+pub mod declaration;
 pub mod graph;
 mod links;
 mod native;
@@ -19,6 +21,7 @@ use millrace_flow::diagnostic::{Diagnostic, Severity};
 use millrace_flow::job_type::Manifest;
 
 pub use bundle::Bundle;
+pub use bytes::parse_bytes;
 use catalog::Catalog;
 pub use outlook::outlook;
 pub use places::Places;

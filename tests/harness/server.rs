@@ -154,9 +154,13 @@ impl Team {
     }
 
     pub fn agent_with_slots(&self, name: &str, join_token: Option<&str>, slots: u32) -> Process {
+        self.agent_with(name, join_token, &["--slots", &slots.to_string()])
+    }
+
+    pub fn agent_with(&self, name: &str, join_token: Option<&str>, options: &[&str]) -> Process {
         let mut command =
             self.site.command(&["agent", "--server", &self.server, "--data", name, "--name", name]);
-        command.args(["--slots", &slots.to_string()]);
+        command.args(options);
         command.args(["--pass-env", "SITE,AGENT", "--kill-grace", "300ms"]);
         command.args(["--compile-cache", ".cache/millrace/compiled"]);
         command.env("AGENT", name).envs(join_token.map(|token| ("MILLRACE_JOIN_TOKEN", token)));

@@ -1,6 +1,7 @@
 //! The commands that talk to a server.
 
 pub mod alerts;
+mod apply;
 pub mod artifacts;
 mod audit;
 mod backfills;
@@ -12,6 +13,7 @@ mod members;
 mod onboarding;
 mod pools;
 mod projects;
+mod quotas;
 mod repair;
 mod runs;
 mod schedules;
@@ -51,6 +53,10 @@ pub enum Command {
     Key(keys::Keys),
     /// On a server's host: replace the operator's token
     AdminToken(keys::AdminTokenArgs),
+    /// Make teams, members, pools, quotas, limits and alert routes as a file says, as the operator
+    Apply(apply::ApplyArgs),
+    /// Report slot time, runs, jobs and storage: the team's, or as the operator every team's
+    Usage(quotas::UsageArgs),
 }
 
 #[derive(Subcommand)]
@@ -109,6 +115,9 @@ pub enum TeamCommand {
     /// Manage limits on how many jobs use something at once, across flows
     #[command(subcommand)]
     Limit(limits::Limits),
+    /// Show the team's quotas, or set them as the operator
+    #[command(subcommand)]
+    Quota(quotas::Command),
     /// List alerts and mail, and how their delivery has gone
     Alerts(alerts::AlertsArgs),
 }
@@ -128,6 +137,8 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         }
         Command::Key(command) => return keys::keys(command, out).await,
         Command::AdminToken(args) => return keys::replace_admin_token(args, out).await,
+        Command::Apply(args) => return apply::apply(args, out).await,
+        Command::Usage(args) => return quotas::usage(args, Session::find(team)?, out).await,
         Command::InTeam(command) => command,
     };
     let team = &Session::find(team)?.team().await?;
@@ -153,6 +164,7 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Var(command) => settings::vars(command, team, out).await,
         TeamCommand::Connection(command) => settings::connections(command, team, out).await,
         TeamCommand::Limit(command) => limits::limits(command, team, out).await,
+        TeamCommand::Quota(command) => quotas::quotas(command, team, out).await,
         TeamCommand::Alerts(args) => alerts::list(args, team, out).await,
     }
 }

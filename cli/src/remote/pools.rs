@@ -1,7 +1,8 @@
 //! Pools, their agents and their grants.
 
-use clap::Subcommand;
-use millrace_protocol::api::{JoinToken, NewJoinToken, NewPool, Pool};
+use clap::{Args, Subcommand};
+use indicatif::HumanBytes;
+use millrace_protocol::api::{Agent, Intake, JoinToken, NewJoinToken, NewPool, Pool};
 use millrace_protocol::client::TeamClient;
 
 use crate::failure::Outcome;
@@ -30,40 +31,112 @@ pub enum Pools {
         expires_in: Option<String>,
     },
     /// Let another team use a pool
-    Grant { pool: String, other_team: String },
+    Grant(Guests),
     /// Take a grant back
-    Revoke { pool: String, other_team: String },
+    Revoke(Guests),
+    /// Take no new runs, and finish those whose workspace is there
+    Drain(Taker),
+    /// Start no job at all: runs queue up, and their queue_timeout does not count
+    Hold { pool: String },
+    /// Undo drain or hold
+    Resume(Taker),
+    /// Limit a project to these pools
+    Restrict {
+        project: String,
+        #[arg(required = true)]
+        pools: Vec<String>,
+    },
+    /// Let a project use every pool again
+    Unrestrict { project: String },
+    /// List the projects that are limited to some pools
+    Restrictions,
     /// End an agent's credential
     RemoveAgent { pool: String, agent_id: String },
 }
 
-const HEADINGS: [&str; 5] = ["POOL", "BUSY", "SLOTS", "ALIASES", "GRANTED TO"];
+#[derive(Args)]
+pub struct Guests {
+    pool: String,
+    #[arg(required_unless_present = "everyone")]
+    other_team: Option<String>,
+    /// Every team, present and future; for the operator
+    #[arg(long, conflicts_with = "other_team")]
+    everyone: bool,
+}
 
-fn row(pool: &Pool) -> [Entry; 5] {
-    let (aliases, grants) = (pool.aliases.join(", "), pool.grants.join(", "));
+impl Guests {
+    /// Returns who they are, to begin a sentence.
+    async fn admit(&self, team: &TeamClient, admitted: bool) -> Outcome<String> {
+        match &self.other_team {
+            Some(other) if admitted => team.grant_pool(&self.pool, other).await?,
+            Some(other) => team.revoke_pool(&self.pool, other).await?,
+            None => team.share_pool_with_everyone(&self.pool, admitted).await?,
+        }
+        let everyone = if admitted { "Every team" } else { "Teams with no grant of their own" };
+        Ok(self.other_team.as_ref().map_or(everyone.into(), |other| format!("Team {other}")))
+    }
+}
+
+#[derive(Args)]
+pub struct Taker {
+    pool: String,
+    /// Only this agent, by name or id
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+impl Taker {
+    async fn set(self, state: Intake, team: &TeamClient, out: &Output) -> Outcome {
+        let pool = team.set_intake(&self.pool, self.agent.as_deref(), state).await?;
+        Ok(out.answer(&pool, || with_agents(&pool)))
+    }
+}
+
+const HEADINGS: [&str; 6] = ["POOL", "STATE", "BUSY", "SLOTS", "ALIASES", "GRANTED TO"];
+
+fn row(pool: &Pool) -> [Entry; 6] {
     [
         Entry::of(&pool.name),
+        Entry::of(pool.state),
         Entry::of(pool.busy),
         Entry::of(pool.slots),
-        Entry::of(aliases),
-        Entry::of(grants),
+        Entry::of(pool.aliases.join(", ")),
+        Entry::of(if pool.everyone { "every team".into() } else { pool.grants.join(", ") }),
     ]
+}
+
+fn agent_state(agent: &Agent) -> String {
+    match (agent.draining.as_deref(), &agent.pressure) {
+        (Some([]), _) if agent.busy == 0 => "drained".into(),
+        _ if !agent.connected => "away".into(),
+        (_, Some(pressure)) => format!("takes no work: {pressure}"),
+        (Some([]), None) => "draining".into(),
+        (Some([run]), None) => format!("draining: has run {run}"),
+        (Some([run, more @ ..]), None) => {
+            format!("draining: has run {run} and {} more", more.len())
+        }
+        (None, None) => "connected".into(),
+    }
 }
 
 fn with_agents(pool: &Pool) -> String {
     let agents = pool.agents.iter().map(|agent| {
-        let state = Entry::of(if agent.connected { "connected" } else { "away" });
+        let load = Some(agent.load).filter(|load| agent.connected && load.memory > 0);
         [
             Entry::of(&agent.name),
             Entry::of(&agent.id),
-            state,
             Entry::of(agent.busy),
             Entry::of(agent.slots),
+            Entry::maybe(load.map(|load| format!("{}%", load.cpu_percent))),
+            Entry::maybe(load.map(|load| HumanBytes(load.free_memory))),
+            Entry::of(Vec::from_iter(agent.offer.labels.iter().cloned()).join(", ")),
+            Entry::of(agent_state(agent)),
         ]
     });
+    let headings = ["AGENT", "ID", "BUSY", "SLOTS", "CPU", "FREE MEMORY", "LABELS", "STATE"];
     let agents = match pool.agents.is_empty() {
         true => "No agents.".into(),
-        false => Table::new(["AGENT", "ID", "STATE", "BUSY", "SLOTS"], agents).to_string(),
+        false => Table::new(headings, agents).to_string(),
     };
     format!("{}\n{agents}", Table::new(HEADINGS, [row(pool)]))
 }
@@ -93,13 +166,31 @@ pub async fn pools(command: Pools, team: &TeamClient, out: &Output) -> Outcome {
             team.delete_pool(&name).await?;
             out.done(&format!("Deleted pool {name}."))
         }
-        Pools::Grant { pool, other_team } => {
-            team.grant_pool(&pool, &other_team).await?;
-            out.done(&format!("Team {other_team} may use it, as {}/{pool}.", team.name()))
+        Pools::Grant(guests) => {
+            let who = guests.admit(team, true).await?;
+            out.done(&format!("{who} may use it, as {}/{}.", team.name(), guests.pool))
         }
-        Pools::Revoke { pool, other_team } => {
-            team.revoke_pool(&pool, &other_team).await?;
-            out.done(&format!("Team {other_team} may no longer use {pool}."))
+        Pools::Revoke(guests) => {
+            let who = guests.admit(team, false).await?;
+            out.done(&format!("{who} may no longer use {}.", guests.pool))
+        }
+        Pools::Drain(taker) => taker.set(Intake::Draining, team, out).await?,
+        Pools::Hold { pool } => Taker { pool, agent: None }.set(Intake::Held, team, out).await?,
+        Pools::Resume(taker) => taker.set(Intake::Open, team, out).await?,
+        Pools::Restrict { project, pools } => {
+            let done = format!("Project {project} may use only {}.", pools.join(", "));
+            team.set_project_pools(&project, Some(pools)).await?;
+            out.done(&done)
+        }
+        Pools::Unrestrict { project } => {
+            team.set_project_pools(&project, None).await?;
+            out.done(&format!("Project {project} may use every pool of the team."))
+        }
+        Pools::Restrictions => {
+            let lists = team.project_pools().await?;
+            out.list(&lists, "restricted projects", ["PROJECT", "POOLS"], |list| {
+                [Entry::of(&list.project), Entry::of(list.pools.join(", "))]
+            })
         }
         Pools::RemoveAgent { pool, agent_id } => {
             team.remove_agent(&pool, &agent_id).await?;

@@ -117,14 +117,21 @@ impl Session {
         })
     }
 
-    pub async fn team(&self) -> Outcome<TeamClient> {
+    /// `None` for the operator, unless a team was chosen.
+    pub async fn chosen_team(&self) -> Outcome<Option<TeamClient>> {
         let team = match &self.team {
-            Some(team) => team.clone(),
-            None => self.client.me().await?.team.ok_or_else(|| {
-                Failure::invalid("the operator's token is for every team; choose one with --team or $MILLRACE_TEAM")
-            })?,
+            Some(team) => Some(team.clone()),
+            None => self.client.me().await?.team,
         };
-        Ok(self.client.team(&team))
+        Ok(team.map(|team| self.client.team(&team)))
+    }
+
+    pub async fn team(&self) -> Outcome<TeamClient> {
+        self.chosen_team().await?.ok_or_else(|| {
+            Failure::invalid(
+                "the operator's token is for every team; choose one with --team or $MILLRACE_TEAM",
+            )
+        })
     }
 
     pub async fn change_password(&self, out: &Output) -> Outcome {

@@ -94,7 +94,9 @@ async fn upload_artifact(
     let digest = hex::encode(hash.finalize());
     let (lock, shared) = (lock_name(&scope), app.clone());
     let keep = async move {
-        app.storage.put_file_once(&artifact_path(scope.team(), &digest), &file).await?;
+        let path = artifact_path(scope.team(), &digest);
+        app.check_storage_quota(&scope, &path, bytes).await?;
+        app.storage.put_file_once(&path, &file).await?;
         app.writer
             .call(move |scheduler| Ok(scheduler.add_artifact(&scope, &name, &digest, bytes)))
             .await

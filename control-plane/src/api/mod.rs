@@ -6,6 +6,7 @@ mod artifacts;
 mod audit;
 mod backfills;
 mod bulk;
+mod declaration;
 mod diff;
 mod extract;
 mod invitations;
@@ -16,8 +17,10 @@ mod members;
 mod oidc;
 mod openapi;
 mod plugins;
+mod pool_use;
 mod pools;
 mod projects;
+mod quotas;
 mod repair;
 mod runs;
 mod schedules;
@@ -50,6 +53,8 @@ pub fn router(app: Arc<App>) -> Router {
     let in_team = [
         members::routes(),
         pools::routes(),
+        pool_use::routes(),
+        quotas::routes(),
         settings::routes(),
         artifacts::routes(),
         plugins::routes(),
@@ -74,6 +79,8 @@ pub fn router(app: Arc<App>) -> Router {
         .merge(oidc::routes())
         .merge(invitations::routes())
         .merge(keys::routes())
+        .merge(quotas::operator_routes())
+        .merge(declaration::routes())
         .nest("/api/v1/teams/{team}", in_team.into_iter().fold(Routes::new(), Routes::merge))
         .split_for_parts();
     let auditing = (app.clone(), Arc::new(Actions::of(&description)));

@@ -27,8 +27,15 @@ pub fn routes() -> Routes {
         .routes(routes!(remove_agent))
 }
 
+pub fn check_pool_names(name: &str, aliases: &[String]) -> Result<()> {
+    if aliases.len() > MOST_ALIASES {
+        return Err(Error::invalid(format!("a pool may have at most {MOST_ALIASES} aliases")));
+    }
+    aliases.iter().map(String::as_str).chain([name]).try_for_each(|it| check_name("pool", it))
+}
+
 /// The token, and its id.
-fn new_join_token(app: &App, scope: &Scope, pool: &str) -> (JoinToken, String) {
+pub fn new_join_token(app: &App, scope: &Scope, pool: &str) -> (JoinToken, String) {
     join_token_until(app, scope, pool, crate::writer::now() + JOIN_TOKEN_LASTS)
 }
 
@@ -60,10 +67,7 @@ async fn create_pool(
     scope: AsAdmin,
     Payload(pool): Payload<NewPool>,
 ) -> Result<(StatusCode, Json<JoinToken>)> {
-    pool.aliases.iter().chain([&pool.name]).try_for_each(|name| check_name("pool", name))?;
-    if pool.aliases.len() > MOST_ALIASES {
-        return Err(Error::invalid(format!("a pool may have at most {MOST_ALIASES} aliases")));
-    }
+    check_pool_names(&pool.name, &pool.aliases)?;
     let (token, id) = new_join_token(&app, &scope, &pool.name);
     app.writer.call(move |scheduler| scheduler.create_pool(&scope, &pool, &id)).await?;
     Ok((StatusCode::CREATED, Json(token)))
@@ -105,7 +109,7 @@ async fn replace_join_token(
     Ok(Json(token))
 }
 
-/// Lets another team run sandboxed job types in the pool, which it names `owner/pool`.
+/// Lets another team run jobs in the pool, which it names `owner/pool`.
 #[utoipa::path(put, path = "/pools/{pool}/grants/{other}", responses((status = 204)))]
 async fn grant_pool(
     State(app): Shared,

@@ -42,6 +42,13 @@ fn check_value(value: &str) -> Result<()> {
     }
 }
 
+pub fn check_connection(new: NewConnection) -> Result<agent::Connection> {
+    check_value(&serde_json::to_string(&new).map_err(Error::internal)?)?;
+    let connection = agent::Connection::from(new);
+    crate::outbox::Target::of(&connection).map_err(Error::invalid)?;
+    Ok(connection)
+}
+
 async fn list<T>(
     app: &App,
     scope: &Scope,
@@ -164,14 +171,9 @@ async fn put_connection(
     Segments((_, name)): Name,
     Payload(new): Payload<NewConnection>,
 ) -> Result<StatusCode> {
-    check_value(&serde_json::to_string(&new).map_err(Error::internal)?)?;
-    let connection = agent::Connection::from(new);
-    crate::outbox::Target::of(&connection).map_err(Error::invalid)?;
-    let agent::Connection { with, credentials } = connection;
     let place = SettingKind::Connection.place(scope.team(), &name);
-    let credentials =
-        credentials.into_iter().map(|(key, value)| (key, app.keys.seal(&value, &place))).collect();
-    put(&app, scope, name, Setting::Connection(SealedConnection { with, credentials })).await
+    let sealed = SealedConnection::new(check_connection(new)?, &app.keys, &place);
+    put(&app, scope, name, Setting::Connection(sealed)).await
 }
 
 #[utoipa::path(delete, path = "/connections/{name}", responses((status = 204)))]

@@ -256,6 +256,9 @@ impl<const ROLE: usize> FromRequestParts<Arc<App>> for Member<ROLE> {
         let in_reach = scope.check_route((&parts.method, route), param("project"));
         in_reach.map_err(|refusal| origin.deny(refusal))?;
         scope.require(Role::ALL[ROLE])?;
+        if token.team.is_some() {
+            app.check_request_rate(&scope).await?;
+        }
         Ok(Self(scope))
     }
 }

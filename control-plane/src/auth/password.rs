@@ -23,10 +23,15 @@ async fn take_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static)
     Ok(tokio::task::spawn_blocking(work).await?)
 }
 
-pub async fn hash(password: Secret) -> Result<String> {
+pub fn check(password: &Secret) -> Result<()> {
     if !(SHORTEST..=LONGEST).contains(&password.expose().chars().count()) {
         return Err(Error::invalid(format!("a password needs {SHORTEST} to {LONGEST} characters")));
     }
+    Ok(())
+}
+
+pub async fn hash(password: Secret) -> Result<String> {
+    check(&password)?;
     let hash = move || Argon2::default().hash_password(password.expose().as_bytes());
     Ok(take_turn(hash).await?.map_err(Error::internal)?.to_string())
 }

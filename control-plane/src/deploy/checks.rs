@@ -124,6 +124,21 @@ impl Checks<'_> {
         Some(self.finding(Severity::Error, &cycle[0].flow, at, message))
     }
 
+    /// The first use, in each flow, of each pool that an admin has not allowed the project.
+    pub fn forbidden_pools(&self) -> Vec<Diagnostic> {
+        let in_flow = |flow: &Flow| {
+            let of_jobs = flow.jobs.iter().map(|job| (At::Job(job), &job.pool));
+            let mut seen = HashSet::new();
+            let uses = [(At::Flow, &flow.pool)].into_iter().chain(of_jobs);
+            Vec::from_iter(uses.filter_map(|(at, pool)| {
+                let refusal = self.around.forbidden_pools.get(pool.as_ref()?)?;
+                let finding = || self.finding(Severity::Error, &flow.name, at, refusal.clone());
+                seen.insert(refusal).then(finding)
+            }))
+        };
+        self.flows.values().flat_map(|graph| in_flow(graph.flow())).take(MOST_FINDINGS).collect()
+    }
+
     pub fn warnings(&self) -> Vec<Diagnostic> {
         let mut found = Vec::new();
         for (name, graph) in self.flows {

@@ -83,6 +83,7 @@ impl Scheduler {
             .insert((live.record.facts.logical_date, live.id()));
         let id = live.id();
         self.runs.insert(id, live);
+        self.count_if_queued(id);
         self.watch_deadlines(id);
     }
 

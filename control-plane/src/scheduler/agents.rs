@@ -73,7 +73,7 @@ impl Agent {
     }
 
     /// Slots count double, as a job that has just begun does not show in the load yet.
-    fn rank(&self) -> Option<Rank> {
+    pub fn rank(&self) -> Option<Rank> {
         let room = Some(self.room()).filter(|room| *room > 0)?;
         let in_use = u64::from(self.slots - room) * 100 / u64::from(self.slots);
         Some((2 * in_use as u32 + self.load.percent(), Reverse(room)))
@@ -89,6 +89,7 @@ impl Agent {
             load: self.load,
             pressure: self.pressure.clone(),
             offer: self.record.offer.clone(),
+            draining: None,
         }
     }
 }
@@ -143,6 +144,7 @@ impl Scheduler {
                 session: None,
                 abandoned: BTreeSet::new(),
                 offer: Offer::default(),
+                draining: false,
             };
             self.batch().put_agent(&record);
             self.keep_agent(record);

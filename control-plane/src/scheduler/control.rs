@@ -231,7 +231,9 @@ impl Scheduler {
 
     /// A job's timer is due.
     pub(super) fn wake(&mut self, id: i64, job: JobIndex) {
-        let Some(live) = self.runs.get(&id) else { return };
+        let Some(live) = self.runs.get(&id).filter(|live| !self.is_shut_out(live, job)) else {
+            return;
+        };
         if live.run.job(job).wake_at.is_some_and(|at| at <= self.now) {
             self.change_run(id, |live, moment| live.run.wake(job, moment));
         } else if live.run.deadline(job).is_some_and(|deadline| deadline <= self.now) {

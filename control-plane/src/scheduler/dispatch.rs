@@ -7,10 +7,11 @@ use millrace_flow::JobState;
 use millrace_flow::graph::JobIndex;
 use millrace_flow::names::suggestion;
 use millrace_protocol::agent::{Assignment, AssignmentId, SyncReply, Workspace};
+use millrace_protocol::api::Intake;
 
 use super::Scheduler;
 use super::live_run::LiveRun;
-use super::queue::{self, LaneKey};
+use super::queue::{self, LaneKey, Need};
 use crate::records::{AgentId, AgentRecord, Binding, Placement, PoolKey};
 
 impl Scheduler {
@@ -43,6 +44,7 @@ impl Scheduler {
                 key.as_named_by(team)
             ));
         }
+        self.check_project_pool(team, &live.flow.project, key).map_err(|refusal| refusal.detail)?;
         let has_user = |id| self.agents[id].record.offer.host_teams.contains(team);
         if live.needs_unix_user(job) && !self.pools[key].agents.iter().any(has_user) {
             return Err(format!(
@@ -85,6 +87,7 @@ impl Scheduler {
             self.advance_backfills();
             self.serve_own_queue();
             self.put_questions();
+            self.serve_unblocked();
             for id in self.turn.agents.clone() {
                 while self.agents.get(&id).is_some_and(|agent| !agent.queue.is_empty())
                     && self.serve(&id)
@@ -118,17 +121,27 @@ impl Scheduler {
         }
     }
 
-    /// `None` if the agent has no room, or there is nothing that it could run.
+    /// The first lane of each line that this agent could serve now.
+    pub(super) fn heads_for(&self, id: &AgentId) -> impl Iterator<Item = (&Need, LaneKey)> + Clone {
+        let agent = self.agents.get(id).filter(|agent| agent.room() > 0);
+        agent.into_iter().flat_map(move |agent| {
+            let pool = &self.pools[&agent.record.pool];
+            let own = (pool.record.state != Intake::Held).then_some(&agent.queue);
+            let common = own.filter(|_| !self.is_draining(agent)).map(|_| &pool.queue);
+            let heads = own.into_iter().chain(common).flat_map(|queue| queue.heads());
+            heads.filter(move |(need, _)| {
+                need.is_met_by(&agent.record.offer) && self.teams[&*need.team].may_run_more()
+            })
+        })
+    }
+
     fn next_lane(&self, id: &AgentId) -> Option<LaneKey> {
-        let agent = self.agents.get(id).filter(|agent| agent.room() > 0)?;
-        let pool = &self.pools[&agent.record.pool];
-        let heads = agent.queue.heads().chain(pool.queue.heads());
-        let fitting = heads.filter(|(need, _)| need.is_met_by(&agent.record.offer));
-        queue::next(fitting, |team| pool.shares.get(team).map(|share| share.standing(self.now)))
+        let shares = &self.pools[&self.agents.get(id)?.record.pool].shares;
+        queue::next(self.heads_for(id), |team| shares.get(team).map(|it| it.standing(self.now)))
     }
 
     /// Takes the next job that this agent could run off its lane. False if there is none.
-    fn serve(&mut self, id: &AgentId) -> bool {
+    pub(super) fn serve(&mut self, id: &AgentId) -> bool {
         let Some(key) = self.next_lane(id) else { return false };
         if let Some(job) = self.pop_lane(key).filter(|&job| self.can_run(key.run, job)) {
             self.take_limits(
@@ -163,6 +176,8 @@ impl Scheduler {
         });
         let Some((assignment, team, has_bound)) = assigned else { return };
         self.hold(id, assignment, &team);
+        let pool = self.agents[id].record.pool.clone();
+        self.tally(&team, Some(&pool)).unsaved.jobs += i64::from(assignment.leg == 0);
         if has_bound {
             self.relist_lanes(run);
         }

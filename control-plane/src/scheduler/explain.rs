@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use millrace_flow::graph::JobIndex;
 use millrace_flow::{JobState, RunState};
+use millrace_protocol::api::Intake;
 use tokio::sync::oneshot;
 
 use super::Scheduler;
@@ -124,12 +125,15 @@ impl Scheduler {
         } else if let Some(limit) = self.full_limit(class) {
             return self.why_limited(limit);
         }
-        let (Some(key), needs_workspace) = (&class.pool, class.needs_workspace) else {
-            return "it is about to begin".into();
-        };
-        let pool = key.as_named_by(live.team());
-        let bound_to = live.binding(key).filter(|_| needs_workspace);
-        if let Some(agent) = bound_to.and_then(|binding| self.agents.get(&binding.agent)) {
+        let Some(key) = &class.pool else { return "it is about to begin".into() };
+        let (pool, team) = (key.as_named_by(live.team()), &self.teams[live.team()]);
+        let (intake, tied_to) = (self.pools[key].record.state, self.tied_to(live, class));
+        if intake == Intake::Held || (intake == Intake::Draining && tied_to.is_none()) {
+            return format!("pool `{pool}` is {intake}; the job waits until an admin resumes it");
+        } else if let Some(most) = team.quotas.running_jobs.filter(|_| !team.may_run_more()) {
+            return format!("waits because the team is at its quota of {most} running jobs");
+        }
+        if let Some(agent) = tied_to {
             let offer = &agent.record.offer;
             let state = match &agent.pressure {
                 _ if !agent.is_connected(self.now) => "is not connected".into(),
@@ -147,10 +151,14 @@ impl Scheduler {
         let agents = self.pools[key].agents.iter().map(|id| &self.agents[id]);
         let connected: Vec<_> = agents.filter(|agent| agent.is_connected(self.now)).collect();
         let fitting = connected.iter().filter(|agent| class.need.is_met_by(&agent.record.offer));
-        match (fitting.clone().next(), fitting.map(|agent| agent.slots).sum::<u32>()) {
+        let open = fitting.clone().filter(|agent| !agent.record.draining);
+        match (open.clone().next(), open.map(|agent| agent.slots).sum::<u32>()) {
             _ if connected.is_empty() => format!(
                 "pool `{pool}` has no agent connected; the job waits for one and runs nowhere else"
             ),
+            (None, _) if fitting.count() > 0 => {
+                format!("every agent of pool `{pool}` that could take the job is draining")
+            }
             (None, _) => format!(
                 "pool `{pool}` has no agent connected that {}; the job waits for one",
                 class.need.shortfall(connected.iter().map(|agent| &agent.record.offer))

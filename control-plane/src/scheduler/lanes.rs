@@ -162,15 +162,11 @@ impl Scheduler {
         {
             return false;
         }
-        let queue = class.pool.as_ref().map_or(QueueId::Server, |pool| {
-            let bound_to = live
-                .binding(pool)
-                .filter(|it| class.needs_workspace && self.agents.contains_key(&it.agent));
-            bound_to.map_or_else(
-                || QueueId::Pool(pool.clone()),
-                |binding| QueueId::Agent(binding.agent.clone()),
-            )
-        });
+        let queue = match (self.tied_to(live, class), &class.pool) {
+            (Some(agent), _) => QueueId::Agent(agent.record.id.clone()),
+            (None, Some(pool)) => QueueId::Pool(pool.clone()),
+            (None, None) => QueueId::Server,
+        };
         let full = self.full_limit(class).cloned();
         match &full {
             Some(limit) => drop(

@@ -35,6 +35,8 @@ pub(super) struct LiveRun {
     pub lane_of: HashMap<LaneClass, usize>,
     /// What the agent that has its workspace in each pool must have.
     pub labels_by_pool: OnceLock<HashMap<PoolKey, Arc<BTreeSet<String>>>>,
+    /// Against its team's quota.
+    pub counts_as_queued: bool,
     pub limits_taken: HashMap<JobIndex, Vec<Limit>>,
     /// The flow that each of its waiting jobs has asked about.
     pub waits: HashMap<JobIndex, Arc<FlowId>>,
@@ -73,6 +75,7 @@ impl LiveRun {
             lanes: Vec::new(),
             lane_of: HashMap::new(),
             labels_by_pool: OnceLock::new(),
+            counts_as_queued: false,
             limits_taken: HashMap::new(),
             waits: HashMap::new(),
             absorbed_state: None,

@@ -12,18 +12,23 @@ mod backfills;
 mod blockers;
 mod control;
 mod deadlines;
+mod declare;
 mod dispatch;
 mod expecting;
 mod explain;
 mod fit;
+mod intake;
 mod lanes;
 mod live_run;
+mod meter;
 mod occasions;
 mod outbox;
 mod plugins;
 mod pools;
+mod project_pools;
 mod projects;
 mod queue;
+mod quotas;
 mod repair;
 mod resealing;
 mod runs;
@@ -51,6 +56,7 @@ use agents::Agent;
 use backfills::Backfills;
 pub use blockers::{Finding, Lead};
 pub use deadlines::Goal;
+pub use declare::{DeclaredTeam, Mistakes};
 pub use explain::{JobStatus, Watch};
 use lanes::{Limit, Usage};
 use live_run::LiveRun;
@@ -102,6 +108,7 @@ pub struct Scheduler {
     live_dates: HashMap<Arc<FlowId>, BTreeSet<(Timestamp, i64)>>,
     gates: HashMap<GateKey, Gate>,
     usage: HashMap<Limit, Usage>,
+    meter: meter::Meter,
     /// Jobs that the control plane carries out itself.
     own_queue: Queue,
     /// For each flow, the deployed flows that start on it or wait for it.
@@ -143,6 +150,8 @@ struct Turn {
     /// Agents and pools that may have something new to do.
     agents: BTreeSet<AgentId>,
     pools: BTreeSet<PoolKey>,
+    /// Teams whose quota of running jobs was full, and may have room now.
+    unblocked: BTreeSet<Arc<str>>,
     /// Jobs with a question about other runs.
     askers: BTreeSet<(i64, JobIndex)>,
     losses: occasions::Losses,
@@ -203,6 +212,7 @@ impl Scheduler {
             live_dates: HashMap::new(),
             gates: HashMap::new(),
             usage: HashMap::new(),
+            meter: meter::Meter::new(now),
             own_queue: Queue::default(),
             dependants: HashMap::new(),
             waiters: HashMap::new(),
@@ -248,6 +258,7 @@ impl Scheduler {
     /// Begins a turn at `now`.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = now;
+        self.save_usage_if_due();
         for _ in 0..TIMERS_A_TURN {
             let due = self.timers.peek_mut().filter(|next| next.0.0 <= now);
             let Some(Reverse((_, timer))) = due.map(std::collections::binary_heap::PeekMut::pop)

@@ -32,10 +32,10 @@ impl Pool {
     }
 
     pub fn admits(&self, team: &str) -> bool {
-        &*self.record.key.team == team || self.record.grants.contains(team)
+        &*self.record.key.team == team || self.record.everyone || self.record.grants.contains(team)
     }
 
-    fn answers_to(&self, name: &str) -> bool {
+    pub fn answers_to(&self, name: &str) -> bool {
         &*self.record.key.name == name || self.record.aliases.iter().any(|alias| alias == name)
     }
 }
@@ -44,13 +44,6 @@ impl Scheduler {
     /// A pool outlives its agents and the live runs that use it.
     pub(super) fn pool_mut(&mut self, key: &PoolKey) -> &mut Pool {
         self.pools.get_mut(key).expect("the pool exists")
-    }
-
-    /// One of the team's jobs has taken a slot, or left one.
-    pub(super) fn count_running(&mut self, key: &PoolKey, team: &Arc<str>, change: i32) {
-        let now = self.now;
-        let share = self.pool_mut(key).shares.entry(team.clone()).or_default();
-        share.set_running(share.running.saturating_add_signed(change), now);
     }
 
     fn pools_of(&self, owner: &str) -> impl Iterator<Item = &Pool> {
@@ -98,19 +91,15 @@ impl Scheduler {
                 )));
             }
         }
-        let record = PoolRecord {
-            key: PoolKey::new(scope.team(), &pool.name),
-            aliases: pool.aliases.clone(),
-            grants: BTreeSet::new(),
-            join_token: join_token.to_owned(),
-        };
+        let record = PoolRecord::new(PoolKey::new(scope.team(), &pool.name), join_token);
+        let record = PoolRecord { aliases: pool.aliases.clone(), ..record };
         self.batch().put_pool(&record);
         self.pools.insert(record.key.clone(), Pool::new(record));
         self.audit(scope.did("pool.create", &pool.name));
         Ok(())
     }
 
-    fn change_pool(&mut self, key: &PoolKey, change: impl FnOnce(&mut PoolRecord)) {
+    pub(super) fn change_pool(&mut self, key: &PoolKey, change: impl FnOnce(&mut PoolRecord)) {
         change(&mut self.pool_mut(key).record);
         self.turn.outcome.batch.put_pool(&self.pools[key].record);
     }
@@ -144,6 +133,19 @@ impl Scheduler {
         });
         let action = if granted { "pool.grant" } else { "pool.revoke" };
         self.audit(scope.did(action, format!("{name} for {other}")));
+        Ok(())
+    }
+
+    /// The caller must be the operator. Grants to single teams are kept apart from this.
+    pub fn share_pool_with_everyone(
+        &mut self,
+        scope: &Scope,
+        name: &str,
+        shared: bool,
+    ) -> Result<()> {
+        self.change_pool(&self.own_pool(scope, name)?, |pool| pool.everyone = shared);
+        let action = if shared { "pool.grant" } else { "pool.revoke" };
+        self.audit(scope.did(action, format!("{name} for every team")));
         Ok(())
     }
 
@@ -182,13 +184,14 @@ impl Scheduler {
     }
 
     fn describe_pool(&self, team: &str, pool: &Pool) -> api::Pool {
-        let agents: Vec<_> =
-            pool.agents.iter().map(|id| self.agents[id].describe(self.now)).collect();
+        let agents: Vec<_> = pool.agents.iter().map(|id| self.describe_agent(id)).collect();
         let is_owner = &*pool.record.key.team == team;
         api::Pool {
             name: pool.record.key.as_named_by(team),
             aliases: pool.record.aliases.clone(),
             grants: pool.record.grants.iter().filter(|_| is_owner).cloned().collect(),
+            everyone: pool.record.everyone,
+            state: pool.record.state,
             slots: agents.iter().filter(|agent| agent.connected).map(|agent| agent.slots).sum(),
             busy: agents.iter().map(|agent| agent.busy).sum(),
             agents: if is_owner { agents } else { Vec::new() },

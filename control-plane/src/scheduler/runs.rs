@@ -80,6 +80,7 @@ impl Scheduler {
             self.turn.unsaved_runs.insert(id);
             let (state, effects) = (live.run.progress().state, live.run.take_effects());
             let has_moved = live.absorbed_state.replace(state) != Some(state);
+            self.count_if_queued(id);
             self.note_changes(id, &changed, has_moved);
             self.note_occasions(id, &changed, has_moved);
             if has_moved {

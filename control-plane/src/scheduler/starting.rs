@@ -135,7 +135,9 @@ impl Scheduler {
             Some(given) => dating.rounded(given),
             None => dating.checked_logical_date(due_at).map_err(Error::invalid)?,
         };
+        self.check_queued_runs(&version.team, cause.background)?;
         self.make_room(request, &cause, logical_date)?;
+        self.tally(&version.team.as_str().into(), pins.pools().next()).unsaved.runs += 1;
         self.last_run += 1;
         let facts = Arc::new(RunFacts {
             id: self.last_run,
@@ -223,6 +225,9 @@ impl Scheduler {
                 }
                 None => {}
             }
+        }
+        for pool in pool.iter().chain(named_pools.values()) {
+            self.check_project_pool(team, &project.record.project.name, pool)?;
         }
         let plugin = |job_type| {
             self.catalog.find(team, &project.record.plugins, job_type).map(|plugin| plugin.pin())

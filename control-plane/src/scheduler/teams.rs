@@ -1,6 +1,6 @@
 //! Teams, and their variables, secrets, connections and limits.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use millrace_flow::context::Secret;
@@ -13,7 +13,7 @@ use super::{Project, Scheduler};
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::keys::{Keys, Sealed};
-use crate::records::{SealedConnection, Setting, SettingKind, SettingRecord, TokenRecord};
+use crate::records::{PoolKey, SealedConnection, Setting, SettingKind, SettingRecord, TokenRecord};
 
 pub(super) struct Team {
     pub record: api::Team,
@@ -21,6 +21,11 @@ pub(super) struct Team {
     pub secrets: HashMap<String, Sealed>,
     pub connections: HashMap<String, SealedConnection>,
     pub limits: BTreeMap<String, u32>,
+    pub quotas: api::Quotas,
+    /// What counts against those.
+    pub running_jobs: u32,
+    pub queued_runs: u32,
+    pub project_pools: BTreeMap<String, BTreeSet<PoolKey>>,
     pub artifacts: Artifacts,
     pub projects: BTreeMap<String, Arc<Project>>,
     /// The ids of the schedules of each project's flows.
@@ -35,6 +40,10 @@ impl Team {
             secrets: HashMap::new(),
             connections: HashMap::new(),
             limits: BTreeMap::new(),
+            quotas: api::Quotas::default(),
+            running_jobs: 0,
+            queued_runs: 0,
+            project_pools: BTreeMap::new(),
             artifacts: Artifacts::default(),
             projects: BTreeMap::new(),
             schedules: HashMap::new(),
@@ -100,11 +109,17 @@ impl Scheduler {
             Setting::Secret(sealed) => drop(team.secrets.insert(name, sealed)),
             Setting::Connection(connection) => drop(team.connections.insert(name, connection)),
             Setting::Limit(size) => team.limits.extend([(name, size)]),
+            Setting::Quotas(quotas) => team.quotas = quotas,
+            Setting::ProjectPools(pools) => team.project_pools.extend([(name, pools)]),
         }
     }
 
     pub fn put_setting(&mut self, scope: &Scope, name: &str, value: Setting) {
         self.audit(scope.did(&format!("{}.set", value.kind().as_str()), name));
+        self.save_setting(scope, name, value);
+    }
+
+    pub(super) fn save_setting(&mut self, scope: &Scope, name: &str, value: Setting) {
         let (team, name) = (scope.team().to_owned(), name.to_owned());
         let mut record = SettingRecord { team, name, updated_at: self.now, value };
         // The key may have changed since the request sealed it.
@@ -143,6 +158,8 @@ impl Scheduler {
             SettingKind::Secret => team.secrets.remove(name).is_some(),
             SettingKind::Connection => team.connections.remove(name).is_some(),
             SettingKind::Limit => team.limits.remove(name).is_some(),
+            SettingKind::ProjectPools => team.project_pools.remove(name).is_some(),
+            SettingKind::Quotas => false,
         };
         if !existed {
             return Err(Error::not_found(kind.as_str(), name));

@@ -15,6 +15,7 @@ mod projects;
 mod runs;
 mod snapshot;
 mod statement;
+mod usage;
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
@@ -35,6 +36,7 @@ pub use lease::{Candidate, LEASE, Lead, Term};
 pub use runs::{RunFilter, StoredRun};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
+pub use usage::Used;
 
 pub use crate::audit::Event;
 

@@ -13,6 +13,8 @@ on_each_database!(
     a_freed_place_goes_to_the_highest_priority,
     items_and_runs_keep_to_their_max_parallel,
     a_full_pool_of_urgent_jobs_leaves_another_pool_free,
+    cancelling_runs_under_a_limit_never_leaves_more_or_fewer_running,
+    jobs_queued_when_their_flow_is_replaced_or_deleted_run_as_they_were,
 );
 
 pub async fn set_limit(rig: &mut Rig, name: &str, size: u32) {
@@ -113,4 +115,49 @@ async fn a_full_pool_of_urgent_jobs_leaves_another_pool_free(mut rig: Rig) {
     let mut agent = rig.agent("one", 100).await;
     rig.start().await;
     assert_eq!(rig.sync(&mut agent, &[]).await.len(), 100);
+}
+
+async fn cancelling_runs_under_a_limit_never_leaves_more_or_fewer_running(mut rig: Rig) {
+    let mut flow = flow(json!([{ "name": "a", "type": "echo" }]));
+    flow["max_active_runs"] = 2.into();
+    rig.deploy(flow, false).await;
+    let (mut agent, scope) = (rig.agent("one", 8).await, rig.scope.clone());
+    for _ in 0..7 {
+        rig.start().await;
+    }
+    rig.sync(&mut agent, &[]).await;
+    for (cancelled, running) in [(&[1][..], [2, 3]), (&[4], [2, 3]), (&[2, 3], [5, 6])] {
+        let how = millrace_protocol::api::Cancel { force: false, job: None };
+        rig.turn(|scheduler| {
+            cancelled.iter().for_each(|&run| drop(scheduler.cancel_run(&scope, run, &how).unwrap()))
+        })
+        .await;
+        assert_eq!(rig.sync(&mut agent, &[]).await, [], "a run that is stopping keeps its place");
+        let stopped = agent.request.held.iter().filter(|id| cancelled.contains(&id.run));
+        let stopped: Vec<_> = stopped.copied().collect();
+        rig.sync(&mut agent, &stopped).await;
+        assert_eq!(Vec::from_iter(agent.request.held.iter().map(|id| id.run)), running);
+    }
+}
+
+async fn jobs_queued_when_their_flow_is_replaced_or_deleted_run_as_they_were(mut rig: Rig) {
+    set_limit(&mut rig, "mysql", 1).await;
+    let scope = rig.scope.clone();
+    for name in ["old", "new"] {
+        let job = json!({ "name": name, "type": "echo", "limits": ["mysql"], "with": { name: 1 } });
+        rig.deploy(flow(json!([job])), false).await;
+        rig.start().await;
+    }
+    rig.turn(|scheduler| scheduler.remove_project(&scope, "p")).await.unwrap();
+    rig.restart_after(0).await;
+    let mut agent = rig.agent("one", 1).await;
+    for name in ["old", "new"] {
+        let assignment = rig.try_sync(&mut agent).await.unwrap().start.remove(0);
+        assert!(assignment.with.contains_key(name));
+        rig.sync(&mut agent, &[assignment.id]).await;
+        agent.request.held.clear();
+    }
+    assert_eq!(rig.run_states().await, ["succeeded", "succeeded"]);
+    let in_use = rig.turn(|it| (it.limits(&scope)[0].used, it.pools(&scope)[0].busy)).await;
+    assert_eq!(in_use, (0, 0));
 }

@@ -207,8 +207,12 @@ impl Rig {
     }
 
     pub async fn agent(&mut self, name: &str, slots: u32) -> FakeAgent {
+        self.agent_of("main", name, slots).await
+    }
+
+    pub async fn agent_of(&mut self, pool: &str, name: &str, slots: u32) -> FakeAgent {
         let id: AgentId = name.into();
-        self.turn(|scheduler| scheduler.join(&PoolKey::new("dw", "main"), "join", &id, name))
+        self.turn(|scheduler| scheduler.join(&PoolKey::new("dw", pool), "join", &id, name))
             .await
             .unwrap();
         let session = Session { number: 1, boot: "first boot".into(), folder: name.into() };

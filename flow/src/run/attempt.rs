@@ -237,6 +237,17 @@ impl Run {
         self.effects.push(Effect::WakeAt(job, at));
     }
 
+    /// Gives a queued job its whole `queue_timeout` again.
+    pub fn renew_queue_timeout(&mut self, job: JobIndex, now: Timestamp) {
+        if let (JobState::Queued, Some(limit)) =
+            (self.jobs[job].state, self.spec(job).queue_timeout)
+        {
+            self.jobs[job].wake_at = Some(later(now, limit));
+            self.changed.push(job);
+            self.effects.push(Effect::WakeAt(job, later(now, limit)));
+        }
+    }
+
     pub(super) fn queue(&mut self, job: JobIndex, now: Timestamp) {
         let gives_up_at = self.spec(job).queue_timeout.map(|limit| later(now, limit));
         self.set_state(job, JobState::Queued).wake_at = gives_up_at;

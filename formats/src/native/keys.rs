@@ -3,7 +3,7 @@
 pub(crate) struct Keys {
     /// Such as "a job", for messages.
     pub owner: &'static str,
-    known: &'static [&'static [&'static str]],
+    pub known: &'static [&'static [&'static str]],
     /// Keys of the format that this version cannot honour, and so must not ignore.
     pub unsupported: &'static [&'static str],
 }

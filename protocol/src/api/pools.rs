@@ -1,6 +1,7 @@
 //! Pools and their agents.
 
 use millrace_flow::context::Secret;
+use millrace_flow::words;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -40,6 +41,9 @@ pub struct Pool {
     pub aliases: Vec<String>,
     /// The teams that may use it. Shown only to its owner, as are `agents`.
     pub grants: Vec<String>,
+    /// The operator has shared it with every team, present and future.
+    pub everyone: bool,
+    pub state: Intake,
     pub agents: Vec<Agent>,
     /// The slots of its connected agents, and how many are in use.
     pub slots: u32,
@@ -57,4 +61,36 @@ pub struct Agent {
     /// Why it takes no new work, by its own account.
     pub pressure: Option<String>,
     pub offer: Offer,
+    /// While it or its pool drains: the live runs whose workspace it has, and so will still serve.
+    pub draining: Option<Vec<i64>>,
+}
+
+words! {
+    /// What work a pool or an agent takes.
+    Intake {
+        Open = "open",
+        /// Only the jobs of runs whose workspace is there already.
+        Draining = "draining",
+        /// None, and `queue_timeout` does not count. For pools only.
+        Held = "held",
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IntakeChange {
+    pub state: Intake,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewProjectPools {
+    pub pools: Vec<String>,
+}
+
+/// The only pools that a project may use.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProjectPools {
+    pub project: String,
+    pub pools: Vec<String>,
 }

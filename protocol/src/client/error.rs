@@ -35,7 +35,7 @@ impl Error {
 
     /// Whether the same call may succeed once the server, or a proxy's backend, is up again.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(502..=504))
+        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(429 | 502..=504))
     }
 
     pub(super) fn unreachable(server: &url::Url, error: &reqwest::Error) -> Self {
