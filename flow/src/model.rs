@@ -67,6 +67,7 @@ pub struct Flow {
     pub notify: Notify,
     pub dialect: Dialect,
     pub after_failure: AfterFailure,
+    pub result: RunResult,
     /// Properties that many jobs inherit, stored once. See [`Job::inherits`].
     pub scopes: Vec<Scope>,
     pub jobs: Vec<Job>,
@@ -98,6 +99,7 @@ crate::words! {
         Started = "started",
         Succeeded = "succeeded",
         Failed = "failed",
+        Cancelled = "cancelled",
         Late = "late",
         Lost = "lost",
         Missed = "missed",
@@ -105,7 +107,7 @@ crate::words! {
     }
 }
 
-/// The connections to tell on each occasion.
+/// Who is told on each occasion: connections, and mail addresses. See [`crate::names::check_target`].
 pub type Notify = BTreeMap<Occasion, Vec<String>>;
 
 crate::words! {
@@ -129,15 +131,42 @@ pub enum Dialect {
     Properties,
 }
 
-/// What happens to the rest of a run once a job has failed it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AfterFailure {
-    /// Every job whose trigger rule allows it still runs.
-    #[default]
-    Continue,
-    /// Started jobs finish; no other starts.
-    FinishRunning,
+crate::words! {
+    /// What happens to the rest of a run, `finally` jobs apart, once a job has failed it. With any
+    /// but `continue` the run then fails, whatever its [`RunResult`].
+    #[derive(Default)]
+    AfterFailure {
+        /// Every job whose trigger rule allows it still runs.
+        #[default]
+        Continue = "continue",
+        /// Started jobs finish; no other starts.
+        FinishRunning = "finish_running",
+        /// Started jobs are stopped too.
+        CancelAll = "cancel_all",
+    }
+}
+
+crate::words! {
+    /// What decides the result of a run that has reached no job with `ends_run`.
+    #[derive(Default)]
+    RunResult {
+        /// Any failure that is neither allowed nor handled fails it.
+        #[default]
+        AnyFailure = "any_failure",
+        /// Only the jobs that no other needs count. One whose failure is handled is passed over.
+        Leaves = "leaves",
+        /// It fails, since it should have reached one.
+        EndJobs = "end_jobs",
+    }
+}
+
+crate::words! {
+    /// The result that a job gives its run.
+    End {
+        Succeeded = "succeeded",
+        /// The job itself ends as failed, with its output `message` as the reason.
+        Failed = "failed",
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -213,6 +242,9 @@ pub struct Job {
     pub finally: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub failure: FailureEffect,
+    /// Once it is to run, all else but `finally` jobs is cancelled. Not for a member of a group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ends_run: Option<End>,
     #[serde(skip_serializing_if = "is_default")]
     pub retry: RetryPolicy,
     /// For each attempt, from its start.

@@ -21,6 +21,34 @@ pub fn check(what: &str, name: &str) -> Result<(), String> {
     }
 }
 
+/// The most bytes of a target, which is part of a database key.
+pub const LONGEST_TARGET: usize = 1000;
+
+/// Whether a target of `notify` is mail addresses, and not a connection.
+pub fn is_mail(target: &str) -> bool {
+    target.contains('@')
+}
+
+/// Checks a target of `notify`: a connection, or addresses with commas between them.
+pub fn check_target(target: &str) -> Result<(), String> {
+    let is_address = |text: &str| {
+        let is_part = |part: &str, others: &str| {
+            part.split('.').all(|word| !word.is_empty())
+                && part.chars().all(|c| c.is_alphanumeric() || others.contains(c))
+        };
+        (text.trim_matches(' ').split_once('@'))
+            .is_some_and(|(user, host)| is_part(user, ".-_+'=%&#/") && is_part(host, ".-"))
+    };
+    match target.split(',').find(|address| !is_address(address)) {
+        _ if !is_mail(target) => check("connection", target),
+        Some(bad) => Err(format!("{:?} is not a mail address", excerpt(bad))),
+        None if target.len() > LONGEST_TARGET => {
+            Err(format!("one target's addresses may have {LONGEST_TARGET} bytes; make a list"))
+        }
+        None => Ok(()),
+    }
+}
+
 /// The candidate that `name` is most likely a misspelling of.
 pub fn closest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if name.len() > LONGEST {

@@ -181,7 +181,15 @@ impl Checks<'_> {
             if let Some(Err(refusal)) = pool.as_ref().and_then(|name| pools.get(name)) {
                 warn(at, refusal.clone());
             }
-            let named = notify.values().flatten().chain(connection);
+            let (mail, named): (Vec<_>, Vec<_>) =
+                notify.values().flatten().partition(|it| millrace_flow::names::is_mail(it));
+            if !mail.is_empty() && !self.around.can_send_mail {
+                warn(
+                    at,
+                    "no mail is sent until the team has an SMTP connection named `mail`".into(),
+                );
+            }
+            let named = named.into_iter().chain(connection);
             for name in named.filter(|name| !connections.contains(*name)) {
                 let hint = suggestion(name, connections.iter().map(String::as_str));
                 warn(at, format!("the team has no connection `{name}`{hint}"));

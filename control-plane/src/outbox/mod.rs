@@ -18,7 +18,7 @@ use millrace_protocol::api::{Alert, AlertState};
 use serde::{Deserialize, Serialize};
 use tokio::task::{Id, JoinSet};
 
-pub use self::smtp::recipients;
+pub use self::smtp::{Relay, recipients};
 pub use self::target::Target;
 use crate::app::App;
 use crate::error::Result;

@@ -72,6 +72,11 @@ impl Relay {
         })
     }
 
+    /// The same server, with `to` in place of the connection's recipients.
+    pub fn addressed(self, to: Vec<String>) -> Self {
+        Self { to, ..self }
+    }
+
     fn message(&self, record: &AlertRecord) -> Result<Message, Box<dyn std::error::Error>> {
         let alert = &record.alert;
         let own = record.mail.as_ref().map(|mail| &mail.to).filter(|to| !to.is_empty());

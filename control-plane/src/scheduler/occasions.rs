@@ -169,6 +169,12 @@ impl Scheduler {
         }
         if progress.state == RunState::Succeeded {
             tell(Occasion::Succeeded);
+        } else if progress.state == RunState::Cancelled {
+            for target in live.flow_targets(Occasion::Cancelled) {
+                let notice = live.notice(Occasion::Cancelled, live.round(), "was cancelled");
+                let body = listed(progress.reason.clone());
+                alerts.push((Notice { body, ..notice }, target.clone()));
+            }
         } else if progress.state == RunState::Failed {
             for (target, body) in live.failures(None, live.flow_targets(Occasion::Failed)) {
                 let notice = live.notice(Occasion::Failed, self.failure_round(live), "failed");
@@ -215,6 +221,13 @@ impl Scheduler {
             _ if record.ended_at != Some(self.now) => {}
             JobState::Succeeded => {
                 tell(Occasion::Succeeded, live.run.progress().state == RunState::Succeeded);
+            }
+            JobState::Cancelled => {
+                let state = live.run.progress().state;
+                tell(
+                    Occasion::Cancelled,
+                    matches!(state, RunState::Cancelling | RunState::Cancelled),
+                );
             }
             JobState::Failed => {
                 let to = targets(&spec.notify, Occasion::Failed);

@@ -1,18 +1,20 @@
 //! Putting alerts and the mail of `email` jobs in the outbox, in the commit of their cause.
 
-use millrace_flow::Object;
 use millrace_flow::graph::JobIndex;
 use millrace_flow::links::FlowId;
 use millrace_flow::model::Occasion;
 use millrace_flow::run::Outcome;
+use millrace_flow::{Object, names};
 use millrace_protocol::api::{Alert, AlertState};
 
 use super::Scheduler;
 use super::control::{fatal, setting};
 use crate::error::{Error, Result};
-use crate::outbox::{AlertRecord, Mail, Target, one_line, recipients, shortened};
+use crate::outbox::{AlertRecord, Mail, Relay, Target, one_line, recipients, shortened};
 use crate::records::Awaited;
 
+/// The connection for targets that are addresses, where a team has several mail servers.
+const MAIL: &str = "mail";
 const LINES_SHOWN: usize = 20;
 const LONGEST_MAIL: usize = 1 << 20;
 
@@ -81,6 +83,10 @@ impl Scheduler {
     /// Read for each attempt, so that mending a connection mends what is still to be sent.
     pub fn target(&self, team: &str, name: Option<&str>) -> Result<Target, String> {
         let name = name.ok_or("there is no one to tell; name a connection under `notify: late`")?;
+        if names::is_mail(name) {
+            let to = recipients(Some(&name.into()))?;
+            return Ok(Target::Smtp(self.mail_server(team)?.addressed(to)));
+        }
         let connection =
             self.teams[team].connection(name, &self.options.keys).ok_or_else(|| {
                 format!("the team has no connection `{name}`; `millrace connection set` makes one")
@@ -88,6 +94,21 @@ impl Scheduler {
         let neither = || "it has neither an smtp:// or smtps:// `url` nor a `webhook`".to_owned();
         (Target::of(&connection).and_then(|target| target.ok_or_else(neither)))
             .map_err(|why| format!("connection `{name}`: {why}"))
+    }
+
+    pub(super) fn mail_server(&self, team: &str) -> Result<Relay, String> {
+        let relay = |name: &str| match self.target(team, Some(name)) {
+            Ok(Target::Smtp(relay)) => Some(relay),
+            _ => None,
+        };
+        let mut all = self.teams[team].connections.keys().filter_map(|name| relay(name));
+        let only = || all.next().filter(|_| all.next().is_none());
+        relay(MAIL).or_else(only).ok_or_else(|| {
+            format!(
+                "mail needs the team's mail server: \
+                 `millrace connection set {MAIL} --with url=smtp://HOST --with from=ADDRESS`"
+            )
+        })
     }
 
     pub(super) fn begin_email(&mut self, id: i64, job: JobIndex, with: &Object) -> Result<()> {

@@ -17,6 +17,7 @@ pub struct Surroundings {
     pub forbidden_pools: BTreeMap<String, String>,
     pub limits: BTreeMap<String, u32>,
     pub connections: BTreeSet<String>,
+    pub can_send_mail: bool,
     pub secrets: BTreeSet<String>,
     /// Those of the project that were made over REST.
     pub schedules: Vec<ScheduleRecord>,
@@ -53,6 +54,7 @@ impl Scheduler {
             default_pool,
             limits: team.limits.clone(),
             connections: team.connections.keys().cloned().collect(),
+            can_send_mail: self.mail_server(scope.team()).is_ok(),
             secrets: team.secrets.keys().cloned().collect(),
             schedules: self.managed_schedules(scope, project),
         })

@@ -5,6 +5,7 @@
 //! event is proportional to the edges that it touches.
 
 mod attempt;
+mod ending;
 mod explain;
 mod holding_up;
 mod items;
@@ -143,7 +144,7 @@ pub struct Run {
     /// Jobs that have not ended, and how many of them `finally` jobs still wait for.
     open: usize,
     open_before_finally: usize,
-    /// A failure has already kept every unstarted job from starting.
+    /// A failure or an end job has already kept every unstarted job from starting.
     halted: bool,
     /// The fuel that templates have taken during this event, and the jobs put off for want of more.
     fuel_spent: u64,

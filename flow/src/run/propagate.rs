@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Effect, Moment, Run};
 use crate::graph::JobIndex;
-use crate::model::{AfterFailure, FailureEffect};
+use crate::model::FailureEffect;
 use crate::trigger::{Decision, Tally, Trigger};
 use crate::{JobState, Object, RunState, revise, template};
 
@@ -62,11 +62,12 @@ impl Run {
     pub(super) fn settle(
         &mut self,
         job: JobIndex,
-        (state, reason): (JobState, Option<String>),
+        fate: (JobState, Option<String>),
         moment: Moment<'_>,
         candidates: &mut Candidates,
     ) {
         let graph = self.graph.clone();
+        let (state, reason) = self.fate(job, fate);
         let record = self.set_state(job, state);
         (record.reason, record.ended_at, record.wake_at) = (reason, Some(moment.now), None);
         let seen = self.seen_by_rules(job);
@@ -88,29 +89,8 @@ impl Run {
                     .extend(graph.order().iter().rev().take_while(|&&j| graph.job(j).finally));
             }
         }
-        let halts = graph.flow().after_failure == AfterFailure::FinishRunning && !self.halted;
-        if halts && state == JobState::Failed && self.fails_run(job) {
-            self.halt(job, moment, candidates);
-        }
-    }
-
-    fn fails_run(&self, job: JobIndex) -> bool {
-        let mut levels = self.graph.with_groups(self.jobs[job].origin(job));
-        levels.all(|level| self.graph.job(level).failure == FailureEffect::FailsRun)
-    }
-
-    /// Cancels all that has not started, except what the failure itself decides.
-    fn halt(&mut self, failed: JobIndex, moment: Moment<'_>, candidates: &mut Candidates) {
-        self.halted = true;
-        self.decide_all(candidates, moment);
-        let reason = format!("not started, because `{}` failed", self.name(failed));
-        for job in 0..self.jobs.len() {
-            let record = &self.jobs[job];
-            let unstarted = matches!(record.state, JobState::Pending | JobState::Queued)
-                && (record.failures, record.leg) == (0, 0);
-            if unstarted && !self.spec(job).finally {
-                self.settle(job, (JobState::Cancelled, Some(reason.clone())), moment, candidates);
-            }
+        if state == JobState::Failed {
+            self.note_failed(job, moment, candidates);
         }
     }
 
@@ -126,7 +106,7 @@ impl Run {
             self.progress.state = RunState::Cancelled;
             return;
         }
-        let (state, reason) = self.verdict(self.graph.top_level());
+        let (state, reason) = self.run_verdict();
         self.progress.reason = reason;
         self.progress.state = match state {
             JobState::Succeeded => RunState::Succeeded,
@@ -150,7 +130,7 @@ impl Run {
         }
     }
 
-    fn decide_all(&mut self, candidates: &mut Candidates, moment: Moment<'_>) {
+    pub(super) fn decide_all(&mut self, candidates: &mut Candidates, moment: Moment<'_>) {
         while let Some(job) = candidates.pop_front() {
             match self.jobs[job].state {
                 JobState::Pending => self.decide(job, moment, candidates),
@@ -212,13 +192,14 @@ impl Run {
             decision => Some(self.blame(job, decision)),
         };
         if let Some((state, reason)) = refusal {
-            self.settle(job, (state, Some(reason)), moment, candidates);
+            return self.settle(job, (state, Some(reason)), moment, candidates);
         } else if self.is_container(job) {
             self.set_state(job, JobState::Running).started_at = Some(moment.now);
             candidates.extend(self.members(job).iter().chain([&job]));
         } else {
             self.queue(job, moment.now);
         }
+        self.note_reached(job, moment, candidates);
     }
 
     pub(super) fn trigger(&self, job: JobIndex) -> Trigger {
@@ -274,20 +255,21 @@ impl Run {
             },
         };
         let reason = match culprit {
-            Some(need) => format!("it needs {}", self.name_and_fate(need)),
+            Some(need) => {
+                format!("it needs `{}`, which {}", self.name(need), self.fate_in_words(need))
+            }
             None => format!("its trigger rule {rule} cannot be met"),
         };
         (state, reason)
     }
 
-    fn name_and_fate(&self, job: JobIndex) -> String {
-        let fate = match self.jobs[job].state {
+    pub(super) fn fate_in_words(&self, job: JobIndex) -> &'static str {
+        match self.jobs[job].state {
             JobState::Failed => "failed",
             JobState::Skipped => "was skipped",
             JobState::Cancelled => "was cancelled",
             _ => "could not run after an earlier failure",
-        };
-        format!("`{}`, which {fate}", self.graph.job(job).name)
+        }
     }
 
     fn end_group(&mut self, group: JobIndex) -> (JobState, Option<String>) {
@@ -298,24 +280,5 @@ impl Run {
             last.flat_map(|&member| Object::clone(&self.jobs[member].outputs)).collect();
         self.jobs[group].outputs = Arc::new(outputs);
         self.verdict(members)
-    }
-
-    /// The result of a run or a group whose `jobs` have all ended.
-    fn verdict(&self, jobs: &[JobIndex]) -> (JobState, Option<String>) {
-        let first = |state, counts: &dyn Fn(JobIndex) -> bool| {
-            let is_in_state =
-                |job: JobIndex| self.jobs[job].state == state && self.jobs[job].item.is_none();
-            let found = jobs.iter().find(|&&job| is_in_state(job) && counts(job));
-            found.map(|&job| &self.graph.job(job).name)
-        };
-        let fails = |job| self.graph.job(job).failure == FailureEffect::FailsRun;
-        let is_last = |job| self.graph.node(job).needed_by.is_empty();
-        if let Some(name) = first(JobState::Failed, &fails) {
-            (JobState::Failed, Some(format!("`{name}` failed")))
-        } else if let Some(name) = first(JobState::Cancelled, &is_last) {
-            (JobState::Cancelled, Some(format!("`{name}` was cancelled")))
-        } else {
-            (JobState::Succeeded, None)
-        }
     }
 }

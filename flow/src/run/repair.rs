@@ -98,7 +98,7 @@ impl Run {
         }
     }
 
-    fn stop(
+    pub(super) fn stop(
         &mut self,
         job: JobIndex,
         reason: &str,

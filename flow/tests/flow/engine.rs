@@ -173,6 +173,72 @@ fn finish_running_lets_started_jobs_end_and_starts_no_other() {
 }
 
 #[test]
+fn cancel_all_stops_running_jobs_and_then_cleans_up() {
+    let jobs = json!([{ "name": "a" }, { "name": "b" }, { "name": "c" }, { "name": "tidy", "finally": true }]);
+    let mut run =
+        queued(json!({ "after_failure": "cancel_all", "result": "leaves", "jobs": jobs }), &[]);
+    run.start(at(0));
+    run.begin(1, at(0).now);
+    attempt(&mut run, "a", failure(1), 0);
+    assert_eq!(states(&run), "failed cancelling cancelled pending");
+    assert!(run.take_effects().contains(&Effect::Stop(1)));
+    run.finish(1, Outcome::Cancelled { reason: "stopped".into() }, at(1));
+    attempt(&mut run, "tidy", Outcome::Succeeded, 1);
+    assert_eq!(run.progress().state, RunState::Failed);
+}
+
+#[test]
+fn by_leaves_a_last_job_hides_a_failure_unless_its_own_would_be_handled() {
+    for (last, result) in [("fails_run", RunState::Succeeded), ("handled", RunState::Failed)] {
+        let jobs = json!([
+            { "name": "a" },
+            { "name": "b", "needs": ["a"] },
+            { "name": "last", "needs": ["b"], "trigger": "all_done", "failure": last },
+        ]);
+        let mut run = queued(json!({ "result": "leaves", "jobs": jobs }), &[]);
+        run.start(at(0));
+        attempt(&mut run, "a", failure(1), 0);
+        attempt(&mut run, "last", Outcome::Succeeded, 0);
+        assert_eq!(run.progress().state, result);
+    }
+}
+
+#[test]
+fn an_end_job_cancels_the_rest_when_it_is_reached_and_gives_the_result() {
+    let jobs = json!([
+        { "name": "a" },
+        { "name": "slow" },
+        { "name": "kill", "needs": ["a"], "trigger": "one_failed", "ends_run": "failed" },
+        { "name": "end", "needs": ["a", "slow"], "is_group": true, "ends_run": "succeeded" },
+    ]);
+    let mut run = queued(json!({ "result": "end_jobs", "jobs": jobs }), &[]);
+    run.start(at(0));
+    run.begin(1, at(0).now);
+    attempt(&mut run, "a", failure(1), 0);
+    assert_eq!(states(&run), "failed cancelling queued upstream_failed");
+    run.finish(1, Outcome::Cancelled { reason: "stopped".into() }, at(1));
+    run.begin(2, at(1).now);
+    run.set_outputs(2, [("message".to_owned(), "no input".into())].into_iter().collect());
+    run.finish(2, Outcome::Succeeded, at(1));
+    assert_eq!(run.progress().state, RunState::Failed);
+    assert_eq!(run.progress().reason.as_deref(), Some("it ended at `kill`: no input"));
+
+    rerun(&mut run);
+    attempt(&mut run, "a", Outcome::Succeeded, 100);
+    attempt(&mut run, "slow", Outcome::Succeeded, 100);
+    assert_eq!(states(&run), "succeeded succeeded skipped succeeded");
+    assert_eq!(run.progress().state, RunState::Succeeded);
+}
+
+#[test]
+fn a_run_that_must_reach_an_end_job_fails_if_it_does_not() {
+    let jobs = json!([{ "name": "end", "when": "false", "ends_run": "succeeded" }]);
+    let mut run = queued(json!({ "result": "end_jobs", "jobs": jobs }), &[]);
+    run.start(at(0));
+    assert_eq!(run.progress().state, RunState::Failed);
+}
+
+#[test]
 fn chosen_jobs_run_in_order_without_those_between_them() {
     let jobs =
         json!([{ "name": "a" }, { "name": "b", "needs": ["a"] }, { "name": "c", "needs": ["b"] }]);

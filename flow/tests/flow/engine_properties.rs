@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 use millrace_flow::graph::Graph;
-use millrace_flow::model::{AfterFailure, FailureEffect, OnLost, RetryPolicy};
+use millrace_flow::model::{AfterFailure, End, FailureEffect, OnLost, RetryPolicy, RunResult};
 use millrace_flow::run::{Effect, JobRecord, Outcome, Run};
 use millrace_flow::trigger::Trigger;
 use millrace_flow::{Flow, Job, JobState, RunState};
@@ -20,8 +20,8 @@ fn any_flow() -> impl Strategy<Value = Flow> {
         select(&[FailureEffect::FailsRun, FailureEffect::FailsRun, FailureEffect::Allowed]);
     let on_lost = select(&[OnLost::Wait, OnLost::Retry, OnLost::Fail]);
     let job = (any::<u16>(), any::<Index>(), 0..10u8, trigger, failure, on_lost, 0..3u32);
-    let after_failure = select(&[AfterFailure::Continue, AfterFailure::FinishRunning]);
-    (prop::collection::vec(job, 1..14), after_failure).prop_map(|(shapes, after_failure)| {
+    let rules = (select(AfterFailure::ALL), select(RunResult::ALL));
+    (prop::collection::vec(job, 1..14), rules).prop_map(|(shapes, (after_failure, result))| {
         let mut jobs: Vec<Job> = Vec::new();
         for (edges, group, kind, trigger, failure, on_lost, retries) in shapes {
             let groups = jobs.iter().filter(|job| job.is_group).map(|job| Some(job.name.clone()));
@@ -37,6 +37,8 @@ fn any_flow() -> impl Strategy<Value = Flow> {
                 when: (kind == 2).then(|| "false".into()),
                 for_each: (kind == 3 || (kind == 0 && edges % 2 == 0))
                     .then(|| (0..edges % 3).collect()),
+                ends_run: (member_of.is_none() && edges % 11 == 0)
+                    .then_some(End::ALL[usize::from(edges % 2)]),
                 depends_on_past: kind == 4,
                 retry: RetryPolicy {
                     retries,
@@ -51,7 +53,7 @@ fn any_flow() -> impl Strategy<Value = Flow> {
                 ..Job::default()
             });
         }
-        Flow { jobs, after_failure, ..Flow::default() }
+        Flow { jobs, after_failure, result, ..Flow::default() }
     })
 }
 

@@ -1,9 +1,10 @@
 //! `deadline` and `notify`, which fit a flow or a job.
 
+use indexmap::IndexSet;
 use jiff::civil::Time;
 use millrace_flow::dating::Deadline;
 use millrace_flow::model::{Notify, Occasion};
-use millrace_flow::time;
+use millrace_flow::{names, time};
 
 use super::field::Field;
 use crate::Report;
@@ -29,8 +30,14 @@ pub(super) fn notify(map: Field<'_>, report: &mut Report) -> Notify {
     let mut notify = Notify::new();
     for (word, field) in map.entries(report) {
         let occasion = Field { key: "notify", ..field }.one_of(word, &occasions, report);
-        let connections = field.names("connection", report);
-        notify.extend(occasion.filter(|_| !connections.is_empty()).map(|it| (it, connections)));
+        let target = |item: Field<'_>| {
+            let text = item.text(report)?;
+            item.accept(names::check_target(text), report).map(|()| text.to_owned())
+        };
+        let targets: IndexSet<_> = field.items().filter_map(target).collect();
+        notify.extend(
+            occasion.filter(|_| !targets.is_empty()).map(|it| (it, Vec::from_iter(targets))),
+        );
     }
     notify
 }

@@ -194,6 +194,15 @@ impl<'a> Field<'a> {
         self.one_of(self.text(report)?, choices, report)
     }
 
+    /// One of the words of an enum.
+    pub fn word<T: Copy + Display>(self, all: &[T], report: &mut Report) -> Option<T> {
+        let words = Vec::from_iter(all.iter().map(T::to_string));
+        self.choice(
+            &Vec::from_iter(words.iter().map(String::as_str).zip(all.iter().copied())),
+            report,
+        )
+    }
+
     pub fn one_of<T: Copy>(
         self,
         text: &str,

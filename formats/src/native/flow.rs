@@ -2,7 +2,7 @@
 
 use millrace_flow::Flow;
 use millrace_flow::dating::{Period, Shift};
-use millrace_flow::model::{MAX_JOBS, Overlap};
+use millrace_flow::model::{AfterFailure, MAX_JOBS, Overlap, RunResult};
 
 use super::field::{Field, Fields, merged};
 use super::job::{self, Declared, Surroundings};
@@ -42,6 +42,9 @@ pub(super) fn read<'a>(
             .and_then(|field| field.integer(i32::MIN..=i32::MAX, report))
             .unwrap_or_default(),
         overlap: setting("overlap").and_then(|f| f.choice(OVERLAPS, report)).unwrap_or_default(),
+        after_failure: (setting("after_failure").and_then(|f| f.word(AfterFailure::ALL, report)))
+            .unwrap_or_default(),
+        result: setting("result").and_then(|f| f.word(RunResult::ALL, report)).unwrap_or_default(),
         max_parallel: setting("max_parallel").and_then(|f| f.integer(1..=u32::MAX, report)),
         calendar: setting("calendar").map(|field| calendars.find(field, report)),
         period: setting("period").and_then(|field| field.choice(&periods, report)),
@@ -84,6 +87,12 @@ pub(super) fn read<'a>(
     }
     check_dependencies(root.file, &jobs, report);
     flow.jobs = jobs.into_iter().map(|declared| declared.job).collect();
+    if let Some(field) = setting("result")
+        && flow.result == RunResult::EndJobs
+        && flow.jobs.iter().all(|job| job.ends_run.is_none())
+    {
+        field.error(report, "every run would fail, as no job has `ends_run`; give it to one");
+    }
     flow
 }
 

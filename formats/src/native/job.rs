@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use jiff::SignedDuration;
-use millrace_flow::model::{MAX_ITEMS, RetryPolicy};
+use millrace_flow::model::{End, MAX_ITEMS, RetryPolicy};
 use millrace_flow::{Flow, Job, job_type, names};
 use serde_json::Value;
 
@@ -62,6 +62,7 @@ pub(super) fn read<'a>(
         }
     }
     job.finally = fields.get("finally").and_then(|field| field.boolean(report)) == Some(true);
+    job.ends_run = fields.get("ends_run").and_then(|field| field.word(End::ALL, report));
     if let Some(description) = fields.get("description") {
         description.spelling(report);
     }

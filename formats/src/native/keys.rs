@@ -28,6 +28,7 @@ impl Keys {
             "foreach" | "matrix" | "with_items" => "for_each",
             "sla" => "deadline",
             "holidays" => "exclude",
+            "on_failure" | "failure_action" | "fail_fast" => "after_failure",
             "tz" => "timezone",
             _ => return None,
         };
@@ -52,6 +53,8 @@ const SETTINGS: &[&str] = &[
     "period",
     "date_offset",
     "overlap",
+    "after_failure",
+    "result",
     "start_on",
     "visible_to",
     "deadline",
@@ -92,7 +95,7 @@ pub(super) const JOB: Keys = Keys {
     owner: "a job",
     known: &[
         &["needs", "run", "type", "with", "when", "finally", "on_timeout", "description"],
-        &["for_each", "max_parallel"],
+        &["for_each", "max_parallel", "ends_run"],
         POLICY,
     ],
     unsupported: UNSUPPORTED_IN_JOBS,

@@ -67,6 +67,9 @@ pub(super) fn apply(job: &mut Job, fields: &Fields<'_>, report: &mut Report) {
                 let rules = Vec::from_iter(Trigger::ALL.iter().map(|&rule| (rule.as_str(), rule)));
                 job.trigger = field.choice(&rules, report).unwrap_or_default();
             }
+            "allow_failure" if field.node.text() == Some("handled") => {
+                job.failure = FailureEffect::Handled
+            }
             "allow_failure" => {
                 let allowed = field.boolean(report) == Some(true);
                 job.failure =
