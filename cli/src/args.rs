@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use millrace_flow::{Object, time};
 
-use crate::{local, plugin, remote, serve};
+use crate::{agent, local, plugin, remote, serve};
 
 /// A workflow scheduler for many teams, in one binary.
 #[derive(Parser)]
@@ -40,7 +40,7 @@ pub enum Command {
     /// Run the control plane
     Server(serve::ServerArgs),
     /// Run jobs for a pool
-    Agent(serve::AgentArgs),
+    Agent(agent::AgentArgs),
     /// Make, test and publish job types
     #[command(subcommand)]
     Plugin(plugin::Command),

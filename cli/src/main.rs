@@ -1,5 +1,6 @@
 //! The `millrace` binary: it parses the command line, wires the crates together and prints.
 
+mod agent;
 mod args;
 mod failure;
 mod identity;
@@ -44,7 +45,7 @@ fn dispatch(cli: Cli, out: &Output) -> Outcome {
         Command::Rehearse(args) => local::rehearse(args, out),
         Command::Dev(args) => local::dev(args, out),
         Command::Server(args) => runtime::service(serve::server(args, out)),
-        Command::Agent(args) => runtime::service(serve::agent(args, out)),
+        Command::Agent(args) => runtime::service(agent::agent(args, out)),
         Command::Plugin(command) => plugin::dispatch(command, cli.team, out),
         Command::Remote(command) => runtime::client(remote::dispatch(command, cli.team, out)),
     }

@@ -64,6 +64,8 @@ impl Graph {
             }
             if flow.dialect == Dialect::Native {
                 nodes[index].references = template::references(&job.with, &job.env);
+                let in_user = job.run_as.as_ref().and_then(|it| template::check(&it.user).ok());
+                nodes[index].references.extend(in_user.unwrap_or_default());
             }
             if job.when.is_some() || job.for_each.is_some() {
                 let mut references = template::references(&for_each_values(job), &BTreeMap::new());

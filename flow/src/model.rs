@@ -224,6 +224,8 @@ pub struct Job {
     pub notify: Notify,
     #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub run_as: Option<RunAs>,
     /// A team connection whose values fill the keys that `with` leaves out.
     #[serde(skip_serializing_if = "is_default")]
     pub connection: Option<String>,
@@ -276,6 +278,16 @@ impl Job {
     pub fn only_waits(&self) -> bool {
         matches!(self.control, Some(Control::Approval | Control::WaitFlow))
     }
+}
+
+/// The Unix user that a job's processes are to have.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunAs {
+    /// Text in the flow's dialect. If it gives nothing, the host chooses.
+    pub user: String,
+    /// A host that maps no users to the job's team ignores it, where it would refuse the job.
+    pub only_where_mapped: bool,
 }
 
 /// What a job's failure, once its retries are spent, means to the others.

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use millrace_flow::Object;
 use millrace_flow::context::{Context, Secret};
-use millrace_flow::model::Dialect;
+use millrace_flow::model::{Dialect, RunAs};
 use serde::{Deserialize, Serialize};
 
 use crate::offer::{Load, Offer};
@@ -194,6 +194,8 @@ pub struct Assignment {
     pub with: Object,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_as: Option<RunAs>,
     /// The parameters that a `pattern` or an `enum` has checked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checked_params: Vec<String>,

@@ -197,6 +197,7 @@ fn assignment(
         dialect: graph.flow().dialect,
         with: job.with.clone(),
         env: job.env.clone(),
+        run_as: job.run_as.clone(),
         checked_params: graph.checked_params().into(),
         connection: connection.transpose()?,
         context: context(graph, index, facts, settings),

@@ -249,6 +249,7 @@ impl Scheduler {
             dialect: graph.flow().dialect,
             with: spec.with.clone(),
             env: spec.env.clone(),
+            run_as: spec.run_as.clone(),
             checked_params: graph.checked_params().to_vec(),
             connection: spec.connection.as_ref().and_then(|name| team.connection(name, keys)),
             context,

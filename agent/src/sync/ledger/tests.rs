@@ -18,6 +18,7 @@ fn offer(ids: impl IntoIterator<Item = AssignmentId>) -> SyncReply {
         dialect: Dialect::Native,
         with: Default::default(),
         env: Default::default(),
+        run_as: None,
         checked_params: Vec::new(),
         connection: None,
         context: Default::default(),
