@@ -190,6 +190,16 @@ fn mail_arrives_at_a_real_server() {
     assert_eq!(alert["To"][0]["Address"], "oncall@example.test");
     assert_eq!(["kept", "dropped"].map(|word| mail_about(&inbox, word).len()), [1, 0]);
 
+    let addressed = "notify: { cancelled: ['cy@example.test, di@example.test'] }\n\
+                     jobs: { a: { type: approval } }";
+    team.millrace(&["cancel", &team.deploy_and_start(addressed).id.to_string()]);
+    let alert = eventually("the alert", || mail_about(&inbox, "was cancelled").pop());
+    assert_eq!(
+        [0, 1].map(|n| alert["To"][n]["Address"].clone()),
+        ["cy@example.test", "di@example.test"]
+    );
+    team.deploy_and_start(&flow("again")).ends("succeeded");
+
     let mut wrong = connection;
     wrong["password"] = json!("not the password");
     connect(&team, "mail", wrong);

@@ -7,7 +7,7 @@ use crate::Config;
 /// What programs need to find each other and to read and print text.
 const USUAL: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR LD_LIBRARY_PATH \
     SSL_CERT_FILE SSL_CERT_DIR JAVA_HOME CLASSPATH PYTHONPATH VIRTUAL_ENV KRB5_CONFIG \
-    SPARK_* PYSPARK_* HADOOP_* YARN_* HIVE_* TEZ_* HBASE_*";
+    SPARK_* PYSPARK_* HADOOP_* YARN_* HIVE_* PIG_* TEZ_* HBASE_*";
 const CREDENTIAL_WORDS: [&str; 7] = ["PASS", "PWD", "SECRET", "TOKEN", "CREDENTIAL", "KEY", "AUTH"];
 
 pub fn inherited(config: &Config) -> Vec<(OsString, OsString)> {

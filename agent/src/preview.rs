@@ -9,10 +9,12 @@ use serde_json::Value;
 use crate::attempt::{message, settings};
 use crate::host::{self, Event, Fault, Host, Job, Next};
 
+const MOST_COMMANDS: usize = 1000;
+
 /// What a job would do first.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Preview {
-    /// Start this command, shown with its secrets masked.
+    /// Start these commands, one a line, each if the last ends well. Secrets are masked.
     Command(String),
     /// It starts no process straight away. This is its rendered `with`, as masked JSON.
     Sandboxed(String),
@@ -49,15 +51,29 @@ async fn first_step(
     let needs_workspace = plugin.manifest().capabilities.needs_workspace();
     assignment.context.workspace = needs_workspace.then(|| workspace.into());
     let (rendered, masker) = settings::render(&assignment, plugin.manifest())?;
-    let job = Job {
+    let tag = assignment.id.tag();
+    let job = || Job {
         context: &assignment.context,
         rendered: &rendered,
-        tag: &assignment.id.tag(),
+        tag: &tag,
         attempt_started: Timestamp::now(),
         cancelling: false,
     };
-    match host.step(&plugin, job, None, Event::Start).await.next {
-        Ok(Next::Exec { command, .. }) => Ok(Preview::Command(message(&masker, &command.display))),
+    match host.step(&plugin, job(), None, Event::Start).await.next {
+        Ok(Next::Exec { command, mut state }) => {
+            let mut shown = vec![message(&masker, &command.display)];
+            // A plugin whose state stands still is only asking the same thing again.
+            while shown.len() < MOST_COMMANDS
+                && let Ok(Next::Exec { command, state: next }) =
+                    host.step(&plugin, job(), Some(&state), ended_well()).await.next
+                && !command.quiet
+                && next != state
+            {
+                shown.push(message(&masker, &command.display));
+                state = next;
+            }
+            Ok(Preview::Command(shown.join("\n")))
+        }
         Ok(Next::Failed { reason, .. }) | Err(Fault::Plugin(reason)) => {
             Err(message(&masker, &reason))
         }
@@ -65,4 +81,10 @@ async fn first_step(
             Ok(Preview::Sandboxed(Value::from(masker.object(rendered.with)).to_string()))
         }
     }
+}
+
+fn ended_well() -> Event {
+    let (captures, tail, outputs) = Default::default();
+    let status = host::Status::Code(0);
+    Event::Exited(host::Exit { status, captures, stdout: None, tail, outputs, file: None })
 }

@@ -181,6 +181,7 @@ impl Graph {
                 })
                 .collect();
             context.properties = properties::merge(&self.flow, &levels, &context);
+            properties::add_defaults(&mut context.properties, vars);
         }
         context
     }

@@ -54,6 +54,8 @@ pub struct Flow {
     pub priority: i32,
     /// How many jobs of one run may have a slot at once.
     pub max_parallel: Option<u32>,
+    /// A run parameter that takes the place of `max_parallel`.
+    pub max_parallel_param: Option<String>,
     /// Schedules fire only on its days, and `bd` in templates counts them.
     pub calendar: Option<Arc<Calendar>>,
     /// Logical dates are rounded down to it.
@@ -185,6 +187,9 @@ pub struct Job {
     /// A job type as `name` or `name@version`. For a group it is only a label.
     #[serde(rename = "type")]
     pub job_type: String,
+    /// What its source calls the type, where that differs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written_type: Option<String>,
     /// Jobs of the same group, as the source declares them.
     #[serde(skip_serializing_if = "is_default")]
     pub needs: Vec<String>,
@@ -222,6 +227,8 @@ pub struct Job {
     pub deadline: Option<Deadline>,
     #[serde(skip_serializing_if = "is_default")]
     pub notify: Notify,
+    #[serde(skip_serializing_if = "is_default")]
+    pub callbacks: Vec<Callback>,
     #[serde(skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -269,7 +276,19 @@ pub struct Job {
     pub inherits: Option<usize>,
 }
 
+/// An HTTP request that the server makes when a job has started or ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Callback {
+    pub on: Occasion,
+    /// In the flow's dialect. It gives `url`, `method`, `headers` as pairs, and perhaps `body`.
+    pub request: Value,
+}
+
 impl Job {
+    pub fn shown_type(&self) -> &str {
+        self.written_type.as_ref().unwrap_or(&self.job_type)
+    }
+
     pub fn needs_agent(&self) -> bool {
         !self.is_group && self.control.is_none()
     }

@@ -114,8 +114,23 @@ pub fn resolve(flow: &Flow, given: &Object) -> Result<Object, Vec<String>> {
             Err(cause) => mistakes.push(format!("parameter `{}`: {cause}", excerpt(name))),
         }
     }
+    if let Some(name) = &flow.max_parallel_param
+        && resolved.get(name).is_some_and(|value| count(value).is_none())
+    {
+        mistakes.push(format!("parameter `{name}`: it must be a whole number above 0"));
+    }
     check_size(&resolved)?;
     if mistakes.is_empty() { Ok(resolved) } else { Err(mistakes) }
+}
+
+/// How many jobs of a run with these parameters may have a slot at once.
+pub fn max_parallel(flow: &Flow, params: &Object) -> Option<u32> {
+    let given = flow.max_parallel_param.as_ref().and_then(|name| count(params.get(name)?));
+    given.or(flow.max_parallel)
+}
+
+fn count(value: &Value) -> Option<u32> {
+    value.as_str()?.trim().parse().ok().filter(|&count| count > 0)
 }
 
 fn accept_undeclared(flow: &Flow, name: &str, value: &Value) -> Result<Value, String> {

@@ -1,7 +1,7 @@
 //! The `spark` and `java` types: on a stand-in for YARN, and ignored, on real Spark, HDFS and Java.
 
 mod java;
-mod real;
+pub mod real;
 mod standalone;
 mod yarn;
 

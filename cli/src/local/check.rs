@@ -147,7 +147,7 @@ fn describe<'a>(
     let jobs = flow.jobs.iter();
     CheckedFlow {
         jobs: jobs
-            .map(|job| (&*job.name, CheckedJob { job_type: &job.job_type, needs: &job.needs }))
+            .map(|job| (&*job.name, CheckedJob { job_type: job.shown_type(), needs: &job.needs }))
             .collect(),
         schedules,
         start_on: Vec::from_iter(flow.start_on.iter().map(|cause| match cause {

@@ -211,6 +211,7 @@ fn assignment(
 fn context(graph: &Graph, index: JobIndex, facts: Arc<RunFacts>, settings: &Settings) -> Context {
     let mut context = graph.preview_context(index, facts);
     context.vars.extend(settings.vars.iter().cloned());
+    millrace_flow::properties::add_defaults(&mut context.properties, &context.vars);
     let artifacts = graph.references(index).artifacts.iter();
     context.artifacts.extend(artifacts.map(|name| (name.clone(), format!("ARTIFACT:{name}"))));
     let stand_ins =

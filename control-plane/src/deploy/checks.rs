@@ -243,7 +243,9 @@ impl Checks<'_> {
             shared.get_or_insert_with(|| bounds.clone()).retain(|bound| bounds.contains(bound));
         }
         let shared = shared.unwrap_or_default();
-        check(At::Flow, "max_parallel", flow.max_parallel, &shared);
+        // One that a parameter replaces is only a default, which nobody has asked for.
+        let asked = flow.max_parallel.filter(|_| flow.max_parallel_param.is_none());
+        check(At::Flow, "max_parallel", asked, &shared);
         check(At::Flow, "max_active_runs", flow.max_active_runs, &shared);
     }
 

@@ -3,6 +3,7 @@
 //! Each target has one sender at a time, so a slow one delays only its own alerts. The result is
 //! recorded after the sending: a crash in between repeats a message, and never loses one.
 
+mod call;
 mod smtp;
 mod target;
 mod webhook;
@@ -18,6 +19,7 @@ use millrace_protocol::api::{Alert, AlertState};
 use serde::{Deserialize, Serialize};
 use tokio::task::{Id, JoinSet};
 
+pub use self::call::Call;
 pub use self::smtp::{Relay, recipients};
 pub use self::target::Target;
 use crate::app::App;
@@ -37,6 +39,8 @@ pub struct AlertRecord {
     pub team: String,
     pub alert: Alert,
     pub mail: Option<Mail>,
+    /// The request of a job's callback, which needs no connection.
+    pub call: Option<Call>,
 }
 
 /// What the mail of an `email` job has besides.
@@ -122,9 +126,15 @@ async fn drain(app: Arc<App>, guard: Guard, lane: Lane) -> Result<()> {
             scheduler.batch().confirm_lead();
             Ok(scheduler.target(&team, name.as_deref()))
         });
-        let result = match target.await? {
-            Ok(target) => attempt(&target, &record, guard).await,
-            Err(why) => Err(Undelivered::ForGood(why)),
+        let target = target.await?;
+        let result = if let Some(call) = &record.call {
+            in_time(call.send(guard)).await
+        } else {
+            match target {
+                Ok(Target::Smtp(relay)) => in_time(relay.send(&record, guard)).await,
+                Ok(Target::Webhook(hook)) => in_time(hook.send(&record, guard)).await,
+                Err(why) => Err(Undelivered::ForGood(why)),
+            }
         };
         record.note_attempt(result, now());
         // Giving up here would have it sent again.
@@ -135,13 +145,7 @@ async fn drain(app: Arc<App>, guard: Guard, lane: Lane) -> Result<()> {
     Ok(())
 }
 
-async fn attempt(target: &Target, record: &AlertRecord, guard: Guard) -> Result<(), Undelivered> {
-    let send = async {
-        match target {
-            Target::Smtp(relay) => relay.send(record, guard).await,
-            Target::Webhook(hook) => hook.send(record, guard).await,
-        }
-    };
+async fn in_time(send: impl Future<Output = Result<(), Undelivered>>) -> Result<(), Undelivered> {
     let too_slow = |_| Err(Undelivered::ForNow(format!("no answer within {ATTEMPT_LIMIT:?}")));
     tokio::time::timeout(ATTEMPT_LIMIT, send).await.unwrap_or_else(too_slow)
 }

@@ -129,6 +129,7 @@ impl Cast {
         for (position, job) in flow.jobs.iter_mut().enumerate() {
             deadlines.extend(job.deadline.take().map(|deadline| (Some(position), deadline)));
             job.notify.clear();
+            job.callbacks.clear();
             self.do_without_outputs(job, assumed);
             let given = assumed.durations.get(&format!("{name}/{}", job.name)).copied();
             let usual = assumed.durations.get(&name).copied().unwrap_or(assumed.duration);

@@ -78,8 +78,10 @@ impl LiveRun {
             job: self.run.job(job).origin(job),
             most,
         });
-        let limits =
-            named.chain(of_items).chain(flow.max_parallel.map(|most| Limit::Run { run, most }));
+        let limits = named.chain(of_items).chain(
+            millrace_flow::params::max_parallel(flow, &self.run.facts().params)
+                .map(|most| Limit::Run { run, most }),
+        );
         let needs_workspace = self.needs_workspace(job);
         LaneClass {
             pool: self.pool(job).cloned(),

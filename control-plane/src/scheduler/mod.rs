@@ -10,6 +10,7 @@ mod agents;
 mod artifacts;
 mod backfills;
 mod blockers;
+mod callbacks;
 mod control;
 mod deadlines;
 mod declare;

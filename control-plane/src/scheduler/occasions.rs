@@ -41,7 +41,7 @@ impl LiveRun {
     }
 
     /// The run as it is between two reruns.
-    fn round(&self) -> String {
+    pub(super) fn round(&self) -> String {
         format!("{} {}", self.id(), self.run.progress().reruns)
     }
 
@@ -128,6 +128,7 @@ impl LiveRun {
 impl Scheduler {
     /// Raises what is due for a run's changed jobs, and for the run if its state has moved.
     pub(super) fn note_occasions(&mut self, id: i64, changed: &[JobIndex], has_moved: bool) {
+        self.note_callbacks(id, changed);
         let live = &self.runs[&id];
         let mut alerts = Vec::new();
         let matters = |&job: &JobIndex| {

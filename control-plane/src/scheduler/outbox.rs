@@ -58,6 +58,17 @@ impl Scheduler {
         body: &str,
         mail: Option<Mail>,
     ) -> i64 {
+        let record = AlertRecord { mail, ..self.new_alert(notice, target, body) };
+        self.batch().add_alert(&record, &notice.cause);
+        record.alert.id
+    }
+
+    pub(super) fn new_alert(
+        &mut self,
+        notice: &Notice,
+        target: Option<&str>,
+        body: &str,
+    ) -> AlertRecord {
         self.last_alert += 1;
         let alert = Alert {
             id: self.last_alert,
@@ -75,9 +86,7 @@ impl Scheduler {
             next_attempt_at: Some(self.now),
             sent_at: None,
         };
-        let record = AlertRecord { team: notice.flow.team.clone(), alert, mail };
-        self.batch().add_alert(&record, &notice.cause);
-        self.last_alert
+        AlertRecord { team: notice.flow.team.clone(), alert, mail: None, call: None }
     }
 
     /// Read for each attempt, so that mending a connection mends what is still to be sent.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::ZonedDateTime;
 
-use super::{JOB_FOLDER, WORKING_DIR, dates};
+use super::{JOB_FOLDER, USER_TO_PROXY, WORKING_DIR, dates};
 use crate::RunKind;
 use crate::context::{Context, RunFacts};
 use crate::model::Properties;
@@ -22,7 +22,12 @@ const FACTS: [(&str, Fact); 8] = [
     ("submituser", |run| run.requested_by.clone()),
     ("uuid", |run| run.uuid.clone()),
     ("executionsource", |run| {
-        if run.kind == RunKind::Schedule { "schedule" } else { "adhoc" }.into()
+        match run.kind {
+            RunKind::Schedule => "schedule",
+            RunKind::Event => "event",
+            RunKind::Manual | RunKind::Backfill => "adhoc",
+        }
+        .into()
     }),
     ("start.timezone", |run| zone_name(run).into()),
 ];
@@ -72,7 +77,14 @@ pub(super) fn values(context: &Context) -> Result<Properties, RenderError> {
         let text = dates::format(&start, pattern, dates::Library::Java).map_err(RenderError)?;
         values.insert(format!("{FLOW}{name}"), text);
     }
-    values.insert("user.to.proxy".into(), context.run.requested_by.clone());
+    let workspace = context.workspace.as_deref().unwrap_or(".");
+    for (name, ending) in [("metadata", "meta"), ("attachment", "attach")] {
+        let file = format!("{workspace}/_job.{}.{}.{ending}", context.run.id, context.job);
+        values.insert(format!("azkaban.job.{name}.file"), file);
+    }
+    // A log is no file that a job could open, but what is appended to this goes into it.
+    values.insert("azkaban.job.log.file".into(), "/dev/stdout".into());
+    values.insert(USER_TO_PROXY.into(), context.run.requested_by.clone());
     values.insert(WORKING_DIR.into(), job_folder(context).display().to_string());
     Ok(values)
 }

@@ -4,8 +4,10 @@
 //! layer, so the agent adds them and they are never stored or sent.
 
 mod built_in;
+mod callback;
 mod dates;
 mod expression;
+mod job_types;
 mod loose;
 mod operand;
 mod substitute;
@@ -19,6 +21,7 @@ use serde_json::Value;
 
 pub use self::built_in::is_built_in;
 pub use self::expression::check;
+pub use self::job_types::{TYPE_KEY, Type};
 pub(crate) use self::loose::add_filters;
 use self::substitute::Resolver;
 pub use self::substitute::references;
@@ -34,6 +37,11 @@ pub const OUT_NODES: &str = "azkaban.job.outnodes";
 /// Where in the workspace the job starts, unless [`WORKING_DIR`] is set.
 pub const JOB_FOLDER: &str = "millrace.job.folder";
 pub const WORKING_DIR: &str = "working.dir";
+/// `user.to.proxy` if something sets it, and else blank: the submitter is seldom a Unix user.
+pub const RUN_AS: &str = "millrace.job.user";
+const USER_TO_PROXY: &str = "user.to.proxy";
+/// A team variable whose name starts so is a property of all its jobs, under every layer.
+const TEAM_DEFAULT: &str = "property.";
 
 /// A job or one of the groups around it, with the outputs of the jobs that it directly needs.
 pub struct Level<'a> {
@@ -48,9 +56,12 @@ pub enum Lookup {
     /// One property, whose name may be one that `${}` cannot spell.
     #[serde(rename = "$property")]
     One(String),
-    /// The list of `name`, `name.1`, `name.2` and so on, up to the first gap.
-    #[serde(rename = "$series")]
-    Series(String),
+    /// The first of these that is set. With none, the key is left out of `with`.
+    #[serde(rename = "$first")]
+    FirstOf(Vec<String>),
+    /// The request that the properties under `name` describe, for a job that has this status.
+    #[serde(rename = "$callback")]
+    Callback { name: String, status: String },
     /// The map of all properties. One that cannot be substituted stays as it was written, since
     /// nothing says that the job reads it.
     #[serde(rename = "$all")]
@@ -95,6 +106,18 @@ pub fn merge(flow: &Flow, levels: &[Level<'_>], context: &Context) -> Properties
     merged
 }
 
+/// Lays the team's default properties under the others.
+pub fn add_defaults(properties: &mut Properties, vars: &BTreeMap<String, String>) {
+    let defaults = vars.range(TEAM_DEFAULT.to_owned()..);
+    for (name, value) in
+        defaults.map_while(|(name, it)| Some((name.strip_prefix(TEAM_DEFAULT)?, it)))
+    {
+        if !is_built_in(name) {
+            properties.entry(name.to_owned()).or_insert_with(|| value.clone());
+        }
+    }
+}
+
 fn as_properties(object: &Object) -> impl Iterator<Item = (String, String)> {
     object.iter().map(|(name, value)| (name.clone(), as_text(value)))
 }
@@ -125,8 +148,12 @@ pub(crate) fn render(
         rendered.env.insert(name.clone(), resolver.text(text)?);
     }
     for (key, value) in with {
-        rendered.with.insert(key.clone(), render_value(value, &mut resolver)?);
+        match Type::deserialize(value) {
+            Ok(known) if key == TYPE_KEY => known.fill(&mut resolver, &mut rendered)?,
+            _ => drop(rendered.with.insert(key.clone(), render_value(value, &mut resolver)?)),
+        }
     }
+    rendered.with.retain(|_, value| !value.is_null());
     Ok(rendered)
 }
 
@@ -138,7 +165,12 @@ fn render_value(value: &Value, resolver: &mut Resolver<'_>) -> Result<Value, Ren
         }
         Value::Object(entries) => match Lookup::deserialize(value) {
             Ok(Lookup::One(name)) => resolver.property(&name)?.into(),
-            Ok(Lookup::Series(name)) => resolver.series(&name)?.into(),
+            Ok(Lookup::FirstOf(names)) => {
+                let mut values =
+                    names.iter().filter_map(|name| resolver.optional(name).transpose());
+                values.next().transpose()?.into()
+            }
+            Ok(Lookup::Callback { name, status }) => callback::request(&name, &status, resolver)?,
             Ok(Lookup::All {}) => resolver.all()?.into_iter().collect(),
             Err(_) => entries
                 .iter()

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use jiff::ZonedDateTime;
 
-use super::{WORKING_DIR, expression};
+use super::{RUN_AS, USER_TO_PROXY, WORKING_DIR, expression};
 use crate::model::Properties;
 use crate::names;
 use crate::render::RenderError;
@@ -98,6 +98,17 @@ impl<'a> Resolver<'a> {
         self.resolve(name).map_err(|failure| self.explain(name, &failure))
     }
 
+    pub fn optional(&mut self, name: &str) -> Result<Option<String>, RenderError> {
+        let is_set = self.properties.contains_key(name) || self.built_in.contains_key(name);
+        is_set.then(|| self.property(name)).transpose()
+    }
+
+    /// Those that are not built in.
+    pub fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.properties.keys().map(String::as_str)
+    }
+
+    /// `name`, `name.1`, `name.2` and so on, up to the first gap.
     pub fn series(&mut self, name: &str) -> Result<Vec<String>, RenderError> {
         let properties = self.properties;
         let numbered =
@@ -135,6 +146,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn look_up(&mut self, name: &str) -> Result<Rc<str>, Failure> {
+        if name == RUN_AS {
+            let is_set = self.properties.contains_key(USER_TO_PROXY);
+            return if is_set { self.look_up(USER_TO_PROXY) } else { Ok("".into()) };
+        }
         let Some((name, written)) = self.properties.get_key_value(name) else {
             return self.built_in.get(name).map(|value| value.as_str().into()).ok_or_else(|| {
                 Failure::Undefined {

@@ -153,14 +153,9 @@ fn a_property_that_the_job_does_not_use_cannot_fail_it() {
 }
 
 #[test]
-fn a_series_stops_at_its_first_gap() {
-    let all = properties(&[("c", "0"), ("c.1", "${c}1"), ("c.3", "${missing}")]);
-    assert_eq!(look_up(Lookup::Series("c".into()), all).unwrap(), json!(["0", "01"]));
-    assert!(
-        look_up(Lookup::Series("c".into()), Properties::new())
-            .unwrap_err()
-            .contains("`c` is not defined")
-    );
+fn the_first_property_that_is_set_is_taken() {
+    let names = Lookup::FirstOf(["a", "b", "c"].map(String::from).into());
+    assert_eq!(look_up(names, properties(&[("b", "1"), ("c", "${missing}")])).unwrap(), "1");
 }
 
 #[test]

@@ -4,42 +4,34 @@ use std::collections::HashSet;
 
 use millrace_flow::properties::{self, WORKING_DIR, is_built_in};
 
+use super::flow_settings::MAIL_LISTS;
 use super::job_type::command_number;
-use super::pool;
 use super::source::{Setting, Settings, Source};
+use super::{callbacks, pool};
 use crate::Report;
 
-const NO_MAIL: &str = "no mail is sent";
 const NO_FLOW_RETRY: &str = "a failed run is not started again";
 
 /// A name that ends in `*` stands for every key that starts so.
-const WITHOUT_EFFECT: [(&str, &str); 13] = [
-    ("failure.emails", NO_MAIL),
-    ("success.emails", NO_MAIL),
-    ("notify.emails", NO_MAIL),
-    ("job.notification.*", "no callback is made"),
-    ("user.to.proxy", "jobs run as the agent's user"),
-    ("sla.*", "SLAs are not checked"),
-    ("failure.action", "after a failure, running jobs finish and no other starts"),
+const WITHOUT_EFFECT: [(&str, &str); 5] = [
+    ("sla.*", "give the SLA to the run or its schedule"),
     ("flow.retry.*", NO_FLOW_RETRY),
     ("flow.max.retries", NO_FLOW_RETRY),
-    ("flow.num.job.threads", "the pool's slots limit how many jobs run at once"),
-    ("flowPriority", "all of a project's flows have the same priority"),
-    ("job.dump.properties", "properties are not written to the log"),
-    ("hadoop.global.opts", "set `env.HADOOP_OPTS` instead"),
+    ("flowPriority", "give it as a parameter of the run"),
+    ("obtain.*", "no Hadoop token is fetched; use a keytab or the host's Kerberos ticket"),
 ];
 
 /// Properties that Azkaban defines and we do not.
-const NOT_DEFINED: [&str; 8] = [
+const NOT_DEFINED: [&str; 5] = [
     "azkaban.flow.projectid",
     "azkaban.flow.projectlastchanged*",
-    "azkaban.job.log.file",
-    "azkaban.job.metadata.file",
-    "azkaban.job.attachment.file",
     "azkaban.url",
     "azkaban.webserverhost",
     "azkaban.link.*",
 ];
+
+/// Besides commands, these are split into arguments.
+const SPLIT: [&str; 3] = ["main.args", "jvm.args", "params"];
 
 fn matches(pattern: &str, key: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == key, |prefix| key.starts_with(prefix))
@@ -60,9 +52,34 @@ pub fn warn(source: &Source, report: &mut Report) {
         }
     }
     own.clone().for_each(|settings| pool::warn_if_set(settings, report));
+    warn_of_unread_mail_lists(source, report);
+    for layer in &source.layers {
+        for (key, given) in &layer.settings {
+            let setting =
+                |key: &str| layer.settings.get(key).or_else(|| source.inherited(layer.parent, key));
+            callbacks::check((key, given), setting, report);
+        }
+    }
     // Last, because a report keeps only so many warnings and these can be many.
     layers.for_each(|settings| warn_of_splitting(settings, &Settings::new(), report));
     own.for_each(|settings| warn_of_splitting(settings, settings, report));
+}
+
+/// Once for each list that no flow tells.
+fn warn_of_unread_mail_lists(source: &Source, report: &mut Report) {
+    for (key, _) in MAIL_LISTS {
+        let read = source.flows.iter().filter_map(|flow| source.flow_setting(flow, key));
+        let mut known: HashSet<&str> = read.map(|list| list.value.trim()).collect();
+        for list in source.nodes.iter().filter_map(|node| node.own.get(key)) {
+            if known.insert(list.value.trim()) {
+                let message = format!(
+                    "`{key}` has no effect here: as in Azkaban, it is read from a flow's last job \
+                     or top-level `config`"
+                );
+                list.place.warning(report, message);
+            }
+        }
+    }
 }
 
 /// What is said once a project, at the first place that it concerns.
@@ -80,14 +97,10 @@ fn general_advice(key: &str, value: &str) -> Vec<String> {
             ));
         }
     }
-    if ["${azkaban.flow.start.", "org.joda.time.DateTime", "java.util.Date"]
-        .iter()
-        .any(|text| value.contains(text))
-    {
-        advice.push(
-            "dates and times in properties are in UTC; Azkaban used its executor's time zone"
-                .into(),
-        );
+    if key == "user.to.proxy" {
+        advice.push(format!(
+            "`{key}` counts only on hosts that map Unix users; on others, jobs run as the agent's user"
+        ));
     }
     advice
 }
@@ -103,7 +116,8 @@ fn warn_of_splitting(settings: &Settings, fixed: &Settings, report: &mut Report)
             && !name.starts_with("azkaban.job.")
             && *name != WORKING_DIR
     };
-    for (key, setting) in settings.iter().filter(|(key, _)| command_number(key).is_some()) {
+    let is_split = |key: &str| command_number(key).is_some() || SPLIT.contains(&key);
+    for (key, setting) in settings.iter().filter(|(key, _)| is_split(key)) {
         if let Some(name) = properties::references(&setting.value).find(is_open) {
             let message = format!(
                 "`{key}` is split after `${{{name}}}` is filled in, as in Azkaban, so blanks or \

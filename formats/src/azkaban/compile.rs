@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::SignedDuration;
-use millrace_flow::model::{AfterFailure, Dialect, FailureEffect, RetryPolicy, Scope};
+use millrace_flow::model::{Dialect, FailureEffect, RetryPolicy, Scope};
 use millrace_flow::params::Param;
-use millrace_flow::properties::{JOB_FOLDER, OUT_NODES};
+use millrace_flow::properties::{JOB_FOLDER, OUT_NODES, Type};
 use millrace_flow::trigger::Trigger;
 use millrace_flow::{Flow, Job, template};
 
@@ -13,12 +13,14 @@ use super::condition::{Macro, Parent};
 use super::job_type::{self, COMMAND, Kind};
 use super::pool::{self, Pools};
 use super::source::{NamedFlow, Node, Setting, Source, values};
-use crate::Report;
+use super::{callbacks, flow_settings};
+use crate::{JobTypes, Report};
 
 pub fn flows(
     source: &Source,
     members: &[Vec<usize>],
     pools: &Pools,
+    types: &dyn JobTypes,
     report: &mut Report,
 ) -> Vec<Flow> {
     let compile = |named: &NamedFlow| {
@@ -26,7 +28,7 @@ pub fn flows(
             default: Some(setting.value.clone().into()),
             ..Param::default()
         };
-        let flow = Flow {
+        let mut flow = Flow {
             name: named.name.clone(),
             pool: pools.choose(named, report),
             pool_param: Some(pool::KEY.into()),
@@ -38,11 +40,11 @@ pub fn flows(
             open_params: true,
             schedules: named.schedule.iter().cloned().collect(),
             dialect: Dialect::Properties,
-            after_failure: AfterFailure::FinishRunning,
             ..Flow::default()
         };
+        flow_settings::apply(source, named, &mut flow, report);
         let (scopes, names, groups) = Default::default();
-        let mut compiler = Compiler { source, members, report, flow, scopes, names, groups };
+        let mut compiler = Compiler { source, members, types, report, flow, scopes, names, groups };
         compiler.add_plan(named.plan, None);
         compiler.flow
     };
@@ -52,6 +54,7 @@ pub fn flows(
 struct Compiler<'a> {
     source: &'a Source,
     members: &'a [Vec<usize>],
+    types: &'a dyn JobTypes,
     report: &'a mut Report,
     flow: Flow,
     /// For each layer in use, its place in the flow's scopes.
@@ -63,6 +66,17 @@ struct Compiler<'a> {
 
 fn macro_of(node: &Node) -> Macro {
     node.condition.as_ref().map(|condition| condition.on_parents).unwrap_or_default()
+}
+
+/// As a job sees it inside `groups`, leaving aside parameters and outputs.
+fn setting_within<'a>(
+    source: &'a Source,
+    groups: &[&'a Node],
+    node: &'a Node,
+    key: &str,
+) -> Option<&'a Setting> {
+    let mut levels = std::iter::once(node).chain(groups.iter().rev().copied());
+    levels.find_map(|level| level.own.get(key)).or_else(|| source.inherited(node.layer, key))
 }
 
 impl<'a> Compiler<'a> {
@@ -105,7 +119,7 @@ impl<'a> Compiler<'a> {
 
     fn job(&mut self, node: &'a Node, children: &[&Node]) -> Job {
         let mut job = Job { properties: values(&node.own), ..Job::default() };
-        job_type::apply(node, &mut job);
+        job_type::apply(node, self.types, &mut job);
         job.trigger = if macro_of(node) == Macro::AllSuccess {
             Trigger::NoneFailed
         } else {
@@ -132,8 +146,14 @@ impl<'a> Compiler<'a> {
             let names: Vec<&str> = children.iter().map(|child| child.name.as_str()).collect();
             job.properties.insert(OUT_NODES.into(), names.join(","));
         }
-        if Kind::of(node) == Kind::Command {
-            self.check_commands(node);
+        let (source, groups) = (self.source, &self.groups);
+        let setting = |key: &str| setting_within(source, groups, node, key);
+        job.callbacks = callbacks::of_job(setting, job.failure == FailureEffect::Allowed);
+        for (key, given) in &node.own {
+            callbacks::check((key, given), setting, self.report);
+        }
+        if let Kind::Known(known) = Kind::of(node) {
+            self.check_settings(node, known);
         }
         job
     }
@@ -164,12 +184,8 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// As a job sees it, leaving aside parameters and outputs.
     fn setting(&self, node: &'a Node, key: &str) -> Option<&'a Setting> {
-        let mut levels = std::iter::once(node).chain(self.groups.iter().rev().copied());
-        levels
-            .find_map(|level| level.own.get(key))
-            .or_else(|| self.source.inherited(node.layer, key))
+        setting_within(self.source, &self.groups, node, key)
     }
 
     /// An embedded flow passes the setting on to its jobs, and does not use it itself.
@@ -193,14 +209,38 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn check_commands(&mut self, node: &'a Node) {
-        if self.setting(node, COMMAND).is_none() {
+    fn check_settings(&mut self, node: &'a Node, known: Type) {
+        let required = known.required_key();
+        if self.setting(node, required).is_none() {
             let message = format!(
-                "job `{}` has no `command`, so it fails unless a run supplies one",
+                "job `{}` has no `{required}`, so it fails unless a run supplies one",
                 node.name
             );
             node.job_type.place.warning(self.report, message);
         }
+        if required == COMMAND {
+            self.check_commands(node);
+        } else if known == Type::Spark {
+            self.check_spark(node);
+        }
+    }
+
+    fn check_spark(&mut self, node: &'a Node) {
+        for (key, instead) in [("Xmx", "driver-memory"), ("classpath", "driver-class-path")] {
+            if let Some(setting) = node.own.get(key) {
+                let message = format!("`{key}` has no effect on a Spark job; set `{instead}`");
+                setting.place.warning(self.report, message);
+            }
+        }
+        let Some(version) = self.setting(node, "spark-version") else { return };
+        let home = format!("spark.{}.home", version.value.trim());
+        if self.setting(node, &home).is_none() {
+            let message = format!("the host's usual Spark is used unless `{home}` names another");
+            version.place.warning(self.report, message);
+        }
+    }
+
+    fn check_commands(&mut self, node: &'a Node) {
         for (key, setting) in &node.own {
             let Some(number @ 2..) = job_type::command_number(key) else { continue };
             let previous = format!("{COMMAND}.{}", number - 1);

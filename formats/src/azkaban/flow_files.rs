@@ -7,7 +7,9 @@ use super::condition::Condition;
 use super::fields::Fields;
 use super::link::{Linker, Siblings};
 use super::size::Budget;
-use super::source::{EMBEDDED, Layer, NamedFlow, Node, Place, Plan, Source, parameter_defaults};
+use super::source::{
+    EMBEDDED, Head, Layer, NamedFlow, Node, Place, Plan, Source, parameter_defaults,
+};
 use super::{NOT_UTF8, files_ending, pool, split_path, stem, trigger};
 use crate::yaml::{self, Value};
 use crate::{Bundle, Report};
@@ -129,6 +131,7 @@ impl Reader {
             name: name.to_owned(),
             place: place.clone(),
             plan,
+            head: Head::Config { layer },
             pool,
             defaults,
             schedule,

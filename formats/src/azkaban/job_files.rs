@@ -9,7 +9,7 @@ use super::condition::Condition;
 use super::link::{Linker, Siblings};
 use super::size::Budget;
 use super::source::{
-    EMBEDDED, Layer, NamedFlow, Node, Place, Plan, Settings, Source, parameter_defaults,
+    EMBEDDED, Head, Layer, NamedFlow, Node, Place, Plan, Settings, Source, parameter_defaults,
 };
 use super::{files_ending, folders_from, pool, properties_file, split_path, stem};
 use crate::{Bundle, Report};
@@ -98,6 +98,7 @@ fn name_flows(source: &mut Source, defaults: &Rc<Settings>) {
                 name: node.name.clone(),
                 place: node.place.clone(),
                 plan: source.plans.len(),
+                head: Head::LastJob(index),
                 pool: None,
                 defaults: defaults.clone(),
                 schedule: None,

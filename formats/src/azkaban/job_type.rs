@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 
-use millrace_flow::Job;
-use millrace_flow::properties::{JOB_ID, Lookup, WORKING_DIR};
+use millrace_flow::model::RunAs;
+use millrace_flow::properties::{JOB_ID, Lookup, RUN_AS, TYPE_KEY, Type, WORKING_DIR};
+use millrace_flow::{Job, Object};
+use serde_json::{Value, json};
 
+use super::callbacks;
 use super::source::{EMBEDDED, Node, Source};
 use crate::{JobTypes, Report};
 
@@ -30,27 +33,18 @@ const SCHEDULING_KEYS: [&str; 11] = [
 pub enum Kind {
     Embedded,
     Noop,
-    Command,
-    /// One of Azkaban's own. A native plugin of the same name takes different keys.
-    Unsupported,
+    /// One of Azkaban's own, which a bundled type runs.
+    Known(Type),
     /// A site's own.
     Private,
 }
 
 impl Kind {
     pub fn of(node: &Node) -> Self {
-        let name = node.job_type.value.as_str();
-        // A plugin is named after its folder, such as `pig-0.12.0`.
-        let versioned =
-            name.split_once('-').filter(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()));
-        match (name, versioned.map_or(name, |(family, _)| family)) {
-            (EMBEDDED, _) => Self::Embedded,
-            ("noop", _) => Self::Noop,
-            ("command" | "hadoopShell", _) => Self::Command,
-            (_, "java" | "hadoopJava" | "javaprocess" | "spark" | "hive" | "pig") => {
-                Self::Unsupported
-            }
-            _ => Self::Private,
+        match node.job_type.value.as_str() {
+            EMBEDDED => Self::Embedded,
+            "noop" => Self::Noop,
+            name => Type::named(name).map_or(Self::Private, Self::Known),
         }
     }
 }
@@ -64,46 +58,48 @@ pub fn command_number(key: &str) -> Option<u32> {
 }
 
 /// Sets the job's type and what its plugin is given.
-pub fn apply(node: &Node, job: &mut Job) {
+pub fn apply(node: &Node, types: &dyn JobTypes, job: &mut Job) {
     job.job_type = node.job_type.value.clone();
-    let property = |name: &str| Lookup::One(name.to_owned()).into();
     match Kind::of(node) {
-        Kind::Embedded => job.is_group = true,
-        Kind::Noop => {}
-        Kind::Unsupported => job.unsupported = Some(unsupported(node)),
-        Kind::Command => {
-            job.job_type = "command".into();
-            job.with.insert("lines".into(), Lookup::Series(COMMAND.into()).into());
-            job.with.insert("cwd".into(), property(WORKING_DIR));
-            job.with.insert("properties".into(), Lookup::All {}.into());
+        Kind::Embedded => return job.is_group = true,
+        Kind::Noop => return,
+        Kind::Known(known) => {
+            let written = std::mem::replace(&mut job.job_type, known.bundled().into());
+            job.written_type = Some(written).filter(|written| *written != job.job_type);
+            job.with.insert(TYPE_KEY.into(), json!(known));
         }
         Kind::Private => {
-            let keys = node.own.keys().filter(|key| !SCHEDULING_KEYS.contains(&key.as_str()));
-            job.with = keys.map(|key| (key.clone(), property(key))).collect();
+            let schema = types.find(&job.job_type).map_or(&Value::Null, |found| &found.schema);
+            job.with = private_settings(node, schema);
         }
     }
-    if matches!(Kind::of(node), Kind::Command | Kind::Private) {
-        job.env.insert("JOB_NAME".into(), format!("${{{JOB_ID}}}"));
-    }
+    job.env.insert("JOB_NAME".into(), format!("${{{JOB_ID}}}"));
+    job.run_as = Some(RunAs { user: format!("${{{RUN_AS}}}"), only_where_mapped: true });
 }
 
-fn unsupported(node: &Node) -> String {
-    format!(
-        "Azkaban's job type `{}` is not supported, so its jobs fail; start the program from a `command` job",
-        node.job_type.value
-    )
+/// The job's own properties, and those that its type declares from wherever they come.
+fn private_settings(node: &Node, schema: &Value) -> Object {
+    let is_for_plugin = |key: &&String| {
+        !SCHEDULING_KEYS.contains(&key.as_str()) && !key.starts_with(callbacks::PREFIX)
+    };
+    let own = node.own.keys().filter(is_for_plugin);
+    let mut with: Object = own.map(|key| (key.clone(), Lookup::One(key.clone()).into())).collect();
+    for (key, declared) in schema["properties"].as_object().into_iter().flatten() {
+        let mut names = vec![key.clone(), key.replace('_', "."), key.replace('_', "-")];
+        names.dedup();
+        names.extend((key == "cwd").then(|| WORKING_DIR.to_owned()));
+        let takes_all = key == "properties" && declared["type"] == "object";
+        let lookup = if takes_all { Lookup::All {} } else { Lookup::FirstOf(names) };
+        with.insert(key.clone(), lookup.into());
+    }
+    with
 }
 
 /// Once a type. As in Azkaban, a type that cannot run does not stop the project from loading.
 pub fn warn(source: &Source, types: &dyn JobTypes, report: &mut Report) {
     let mut seen = HashSet::from([""]);
     for node in source.nodes.iter().filter(|node| seen.insert(&node.job_type.value)) {
-        let message = match Kind::of(node) {
-            Kind::Unsupported => Some(unsupported(node)),
-            Kind::Private => types.find(&node.job_type.value).err(),
-            _ => None,
-        };
-        if let Some(message) = message {
+        if let (Kind::Private, Err(message)) = (Kind::of(node), types.find(&node.job_type.value)) {
             node.job_type.place.warning(report, message);
         }
     }

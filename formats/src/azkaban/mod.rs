@@ -4,10 +4,12 @@
 //! Properties stay unsubstituted: that happens for each attempt, in `millrace_flow::properties`.
 
 mod advice;
+mod callbacks;
 mod compile;
 mod condition;
 mod fields;
 mod flow_files;
+mod flow_settings;
 mod job_files;
 mod job_type;
 mod link;
@@ -19,6 +21,7 @@ mod trigger;
 
 use millrace_flow::Flow;
 
+pub use self::flow_settings::host_zone;
 use crate::{Bundle, JobTypes, Report};
 
 /// Whether the bundle holds any of Azkaban's definition files.
@@ -50,7 +53,7 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes, report: &mut Report) -> V
     let Some(source) = source else { return Vec::new() };
     let pools = pool::Pools::read(bundle, report);
     let flows = match size::members_of_plans(&source, report) {
-        Some(members) => compile::flows(&source, &members, &pools, report),
+        Some(members) => compile::flows(&source, &members, &pools, types, report),
         None => Vec::new(),
     };
     job_type::warn(&source, types, report);

@@ -89,12 +89,20 @@ pub struct Plan {
     pub ends: Vec<usize>,
 }
 
+/// Where the properties that concern a whole flow are.
+#[derive(Debug, Clone, Copy)]
+pub enum Head {
+    LastJob(usize),
+    Config { layer: usize },
+}
+
 /// A plan that can be run by name.
 #[derive(Debug)]
 pub struct NamedFlow {
     pub name: String,
     pub place: Place,
     pub plan: usize,
+    pub head: Head,
     pub pool: Option<Setting>,
     /// Parameters that a run has unless its request sets them.
     pub defaults: Rc<Settings>,
@@ -117,6 +125,13 @@ impl Source {
 
     pub fn inherited(&self, layer: Option<usize>, key: &str) -> Option<&Setting> {
         self.layers_from(layer).find_map(|layer| self.layers[layer].settings.get(key))
+    }
+
+    pub fn flow_setting(&self, flow: &NamedFlow, key: &str) -> Option<&Setting> {
+        match flow.head {
+            Head::LastJob(node) => self.setting(&self.nodes[node], key),
+            Head::Config { layer } => self.inherited(Some(layer), key),
+        }
     }
 
     /// What the node sets or inherits, leaving aside any flow that embeds it.

@@ -9,9 +9,7 @@ use super::fields::Fields;
 use super::source::{Place, Setting, values};
 use crate::{Report, yaml};
 
-const ZONE: &str = "UTC";
-
-/// The schedule, if the trigger is sound and waits for nothing but the time.
+/// The schedule, if the trigger is sound and waits for nothing but the time. Its zone is left unset.
 pub fn read(file: &Place, node: &yaml::Node, report: &mut Report) -> Option<Schedule> {
     let keys = ["maxWaitMins", "schedule", "triggerDependencies"];
     let trigger = Fields::new("a trigger", file, node, &keys, report)?;
@@ -32,11 +30,9 @@ pub fn read(file: &Place, node: &yaml::Node, report: &mut Report) -> Option<Sche
         file.at(first.line).warning(report, message);
         return None;
     }
-    cron.place.warning(report, "this trigger fires in UTC; Azkaban used its server's time zone");
     Some(Schedule {
         name: "trigger".into(),
         cron: cron.value,
-        timezone: ZONE.into(),
         catchup: Catchup::None,
         ..Schedule::default()
     })
@@ -53,7 +49,7 @@ fn read_cron(file: &Place, node: &yaml::Node, report: &mut Report) -> Option<Set
         "it needs six or seven fields, such as `0 30 2 ? * *`".to_owned()
     } else if fields[0] != "0" {
         "its first field, the seconds, must be 0".to_owned()
-    } else if let Err(problem) = Cron::parse(&cron.value, ZONE) {
+    } else if let Err(problem) = Cron::parse(&cron.value, "UTC") {
         problem
     } else {
         return Some(cron);

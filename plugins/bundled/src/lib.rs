@@ -9,6 +9,7 @@ pub const BUNDLED: &[&[u8]] = &[
     include_bytes!("../components/http.wasm"),
     include_bytes!("../components/java.wasm"),
     include_bytes!("../components/noop.wasm"),
+    include_bytes!("../components/pig.wasm"),
     include_bytes!("../components/spark.wasm"),
     include_bytes!("../components/sql.wasm"),
     include_bytes!("../components/wait_file.wasm"),

@@ -1,13 +1,11 @@
 //! `command`: runs a shell script, a program, or a list of command lines one after another.
 
-mod properties;
 mod split;
 #[cfg(test)]
 mod tests;
 
-use millrace_plugin_sdk::{
-    Command, Exit, Failure, Job, JobType, Json, Next, Step, With, export, java_properties,
-};
+use millrace_job_files as files;
+use millrace_plugin_sdk::{Command, Exit, Failure, Job, JobType, Json, Next, Step, With, export};
 
 pub struct RunCommand;
 
@@ -15,7 +13,9 @@ export!(RunCommand, "manifest.json");
 
 impl JobType for RunCommand {
     fn start(job: &Job) -> Step {
-        launch(&job.with()?, &Progress::default())
+        let with = job.with()?;
+        files::dump_if_asked(&with)?;
+        launch(&with, &Progress::default())
     }
 
     fn exited(job: &Job, state: &str, exit: Exit) -> Step {
@@ -35,16 +35,11 @@ impl JobType for RunCommand {
             failure.outputs = Json::Object(progress.outputs).to_string();
             return Err(failure);
         }
-        if let Some(file) = exit.file {
-            if file.truncated {
-                return Err(Failure::fatal("$JOB_OUTPUT_PROP_FILE holds more than 64 KiB"));
-            }
-            progress.output_file = file.text;
-        }
+        progress.output_file = files::output_file(&exit)?.to_owned();
         if progress.done < lines {
             return launch(&with, &progress);
         }
-        progress.outputs.extend(properties::outputs(&progress.output_file));
+        progress.outputs.extend(files::outputs(&progress.output_file));
         Ok(Next::succeeded(&Json::Object(progress.outputs)))
     }
 }
@@ -64,13 +59,9 @@ fn launch(with: &With, progress: &Progress) -> Step {
         }
         _ => return Err(Failure::fatal("a command needs either `run` or `lines`")),
     };
-    if let Some(cwd) = with.get("cwd") {
-        command.cwd = Some(cwd.str()?.into());
-    }
+    files::set_folder(&mut command, with)?;
     if let Some(properties) = with.get("properties") {
-        let input = command.private_file(java_properties(&properties)?);
-        let output = command.result_file(progress.output_file.as_str());
-        command.env("JOB_PROP_FILE", input).env("JOB_OUTPUT_PROP_FILE", output);
+        files::attach(&mut command, Some(&properties), &progress.output_file)?;
     }
     Ok(Next::exec(command, progress.to_state()))
 }

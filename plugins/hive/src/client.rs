@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use millrace_plugin_sdk::{Command, Failure, Text, With};
-use millrace_sql_text::{Dialect, Script, url_setting, wants_capture};
+use millrace_sql_text::{Dialect, Script, plain_setting, url_setting, wants_capture};
 
 use crate::{output, session, statements};
 
@@ -27,6 +27,9 @@ impl Client {
 }
 
 pub fn command(with: &With, tag: Option<&str>) -> Result<Command, Failure> {
+    if with.get("verbatim").map_or(Ok(false), |it| it.boolean())? {
+        return verbatim(with, tag);
+    }
     let client = Client::of(with);
     let script = Script::load(with, Dialect::Hive)?;
     let conf = session::conf(with, tag)?;
@@ -76,6 +79,41 @@ pub fn command(with: &With, tag: Option<&str>) -> Result<Command, Failure> {
     Ok(command)
 }
 
+/// The CLI reads the script and fills its variables, by its own rules.
+fn verbatim(with: &With, tag: Option<&str>) -> Result<Command, Failure> {
+    if let Some(other) = ["url", "password", "sql", "capture"].iter().find_map(|key| with.get(key))
+    {
+        return Err(other.invalid("does not go with `verbatim`"));
+    }
+    let mut command = launcher(with)?;
+    command.arg(Client::Cli.program());
+    output::watch(&mut command);
+    let mut settings =
+        Vec::from_iter(session::conf(with, tag)?.into_iter().map(|it| ("hiveconf", it)));
+    for (name, value) in with.get("vars").map_or(Ok(Vec::new()), |vars| vars.map())? {
+        settings.push(("hivevar", session::Conf { key: name.into(), value: value.text()? }));
+    }
+    let mut first = String::new();
+    for (kind, setting) in settings {
+        plain_setting(&setting.value)?;
+        if setting.is_secret() {
+            first.push_str(&session::set(&format!("{kind}:{}", setting.key), &setting.value)?);
+        } else {
+            let pair = Text::from(format!("{}=", setting.key)) + setting.value;
+            command.arg(format!("--{kind}")).arg(pair);
+        }
+    }
+    if let Some(database) = with.get("database") {
+        first.push_str(&session::use_database(&database)?);
+    }
+    if !first.is_empty() {
+        let path = command.private_file(first);
+        command.arg("-i").arg(path);
+    }
+    command.arg("-f").arg(millrace_jvm::operand(&with.require("script")?)?);
+    Ok(command)
+}
+
 fn launcher(with: &With) -> Result<Command, Failure> {
     let mut command = millrace_jvm::launcher("sh", include_str!("launch.sh"));
     match (with.get("principal"), with.get("keytab")) {
@@ -86,6 +124,8 @@ fn launcher(with: &With) -> Result<Command, Failure> {
         }
         _ => return Err(Failure::fatal("`principal` and `keytab` go together")),
     }
+    millrace_job_files::set_folder(&mut command, with)?;
+    millrace_jvm::client::pass_jvm_options(&mut command, with)?;
     Ok(command)
 }
 

@@ -1,6 +1,6 @@
 use millrace_jvm::testing::{printed, table};
-use millrace_plugin_sdk::Event;
 use millrace_plugin_sdk::testing::{Harness, exit};
+use millrace_plugin_sdk::{Event, Status};
 
 use super::*;
 

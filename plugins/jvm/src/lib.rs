@@ -1,5 +1,6 @@
-//! What the `spark` and `java` job types share: finding their programs, and YARN.
+//! What the job types that start a JVM share: finding their programs, and YARN.
 
+pub mod client;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 #[cfg(test)]

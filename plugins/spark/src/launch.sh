@@ -18,6 +18,7 @@ defaults=$(
     echo "${SPARK_CONF_DIR:-${SPARK_HOME:-/etc/spark}/conf}/spark-defaults.conf"
 )
 [[ -f $defaults ]] || defaults=/dev/null
+defaults=${MILLRACE_SPARK_DEFAULTS:-$defaults}
 
 site_default() {
     sed -nE "s/[[:space:]]+\$//; s/^[[:space:]]*$1[[:space:]=:]+//p" "$defaults" | tail -n 1
@@ -36,6 +37,7 @@ if [[ $1 != spark-submit ]]; then
     exit
 fi
 shift
+[[ -r $defaults || -z $MILLRACE_SPARK_DEFAULTS ]] || refuse "$defaults cannot be read"
 
 master=${MILLRACE_SPARK_MASTER:-$(site_default spark.master)}
 master=${master:-$MASTER}
@@ -57,7 +59,7 @@ cluster/spark://*)
     added+=(--conf spark.standalone.submit.waitAppCompletion=false)
     # The driver inherits our variables. It outlives the output file, and on this host the tag
     # would get it killed as a stray process of the job.
-    export -n MILLRACE_OUTPUT MILLRACE_TAG
+    export -n MILLRACE_OUTPUT MILLRACE_TAG JOB_PROP_FILE JOB_OUTPUT_PROP_FILE
     ;;
 client/spark://*)
     # Spark does not log where the application can be watched.
@@ -72,7 +74,10 @@ if [[ -n $MILLRACE_SPARK_MERGED ]]; then
     { cat "$defaults" && printf '\n\n' && cat "$MILLRACE_SPARK_CONF"; } >"$MILLRACE_SPARK_MERGED" ||
         refuse "$defaults cannot be read"
     added+=(--properties-file "$MILLRACE_SPARK_MERGED")
+elif [[ -n $MILLRACE_SPARK_DEFAULTS ]]; then
+    added+=(--properties-file "$defaults")
 fi
+[[ -z $MILLRACE_JVM_ARGS ]] || export SPARK_SUBMIT_OPTS=$SPARK_SUBMIT_OPTS$MILLRACE_JVM_ARGS
 unset "${!MILLRACE_SPARK_@}"
 echo "Submitting in $mode mode to ${master:-local}"
 # No exec: this shell carries the tag for its process group.

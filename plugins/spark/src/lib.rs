@@ -3,6 +3,7 @@
 //! After spark-submit, every event leads to the same question to the cluster, by the attempt's tag.
 //! So a restart, a poll that failed and a cancel need no path of their own, and none submits again.
 
+mod app;
 mod on_yarn;
 mod standalone;
 mod submission;
@@ -13,7 +14,7 @@ mod tests;
 use std::time::Duration;
 
 use millrace_jvm::{check, refusal};
-use millrace_plugin_sdk::{Captured, Exit, Failure, Job, JobType, Json, Next, Step, export, host};
+use millrace_plugin_sdk::{Captured, Exit, Failure, Job, JobType, Next, Step, export, host};
 use submission::{Kind, Submission};
 
 pub struct Spark;
@@ -42,7 +43,11 @@ impl JobType for Spark {
                 .or(failure)
                 .unwrap_or_else(|| unknown_end("nothing was submitted")));
         };
-        host::publish(&Json::parse(&exit.outputs).unwrap_or_else(|| Json::object([])));
+        // The application may still run, so outputs that are too large must not end the job.
+        match millrace_job_files::all_outputs(&exit) {
+            Ok(outputs) => host::publish(&outputs),
+            Err(failure) => host::log(&format!("The job has no outputs: {}", failure.reason)),
+        }
         ask(job, submission)
     }
 

@@ -1,12 +1,15 @@
 //! Turns a job's `with` into the commands of `launch.sh`.
 
-use millrace_jvm::{capture_error, joined, launcher, operand};
+use millrace_job_files as files;
+use millrace_jvm::{capture_error, client, joined, launcher};
 use millrace_plugin_sdk::{Command, Failure, Setting, Text, With, java_properties};
 
 /// Each is the option of the same name, with `-` for `_`.
 const OPTIONS: &str = "master deploy_mode class name queue driver_memory executor_memory \
-    executor_cores num_executors principal keytab proxy_user";
-const LIST_OPTIONS: [&str; 4] = ["jars", "files", "py_files", "packages"];
+    executor_cores num_executors principal keytab proxy_user driver_cores driver_java_options \
+    driver_class_path driver_library_path";
+const LIST_OPTIONS: [&str; 6] =
+    ["jars", "files", "py_files", "packages", "archives", "repositories"];
 const TAGS: &str = "spark.yarn.tags";
 /// Values from a connection's `conf` are not marked, so a key can also make one a secret.
 const SECRET_WORDS: [&str; 6] =
@@ -28,6 +31,12 @@ pub fn submit(with: &With) -> Result<Command, Failure> {
             command.arg(option(key)).arg(value);
         }
     }
+    for flag in with.get("flags").map_or(Ok(Vec::new()), |flags| flags.list())? {
+        if !flag.str()?.chars().all(|c| c.is_ascii_lowercase() || c == '-') {
+            return Err(flag.invalid("must be an option's name, such as `verbose`"));
+        }
+        command.arg(Text::from("--") + flag.text()?);
+    }
     let mut has_secrets = false;
     for (key, value) in conf(with)? {
         if key == RESERVED {
@@ -42,7 +51,7 @@ pub fn submit(with: &With) -> Result<Command, Failure> {
         let merged = command.private_file("");
         command.env("MILLRACE_SPARK_MERGED", merged);
     }
-    command.arg(operand(&with.require("app")?)?);
+    command.arg(crate::app::find(with)?);
     for argument in with.get("args").map_or(Ok(Vec::new()), |args| args.texts())? {
         command.arg(argument);
     }
@@ -56,6 +65,11 @@ pub fn submit(with: &With) -> Result<Command, Failure> {
         if let Some(setting) = setting {
             command.env(&format!("MILLRACE_SPARK_{variable}"), setting.text()?);
         }
+    }
+    client::pass_jvm_options(&mut command, with)?;
+    if let Some(properties) = with.get("properties") {
+        files::dump_if_asked(with)?;
+        files::attach(&mut command, Some(&properties), "")?;
     }
     capture(&mut command);
     Ok(command)
@@ -96,6 +110,10 @@ fn launch(with: &With) -> Result<Command, Failure> {
     if let Some(home) = with.get("spark_home") {
         command.env("SPARK_HOME", home.text()?);
     }
+    if let Some(file) = with.get("properties_file") {
+        command.env("MILLRACE_SPARK_DEFAULTS", file.text()?);
+    }
+    files::set_folder(&mut command, with)?;
     let conf = with.get("conf").map_or(Ok(String::new()), |conf| java_properties(&conf))?;
     for (name, contents) in [("CONF", &*conf), ("PROBE", include_str!("Probe.java")), ("EMPTY", "")]
     {

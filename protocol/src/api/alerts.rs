@@ -22,7 +22,7 @@ pub struct Alert {
     pub id: i64,
     /// Absent for the mail of an `email` job.
     pub occasion: Option<Occasion>,
-    /// The connection that it is sent through. Absent if the flow names none.
+    /// The connection or addresses that it is for, or a callback's server. Absent if the flow names none.
     pub target: Option<String>,
     pub project: String,
     pub flow: String,

@@ -140,8 +140,9 @@ fn a_trigger_becomes_a_schedule_unless_it_waits_for_data() {
 
     let timed = with(cron);
     let schedule = &flow(&timed, "f").schedules[0];
-    assert_eq!((&*schedule.cron, &*schedule.timezone), ("0 30 2 ? * *", "UTC"));
-    assert_reports(&timed, Warning, &[("f.flow:3", "fires in UTC")]);
+    assert_eq!(schedule.cron, "0 30 2 ? * *");
+    assert_eq!(schedule.timezone, millrace_formats::azkaban::host_zone());
+    assert_reports(&timed, Warning, &[]);
 
     let waiting = with(&format!("{cron}{data}  maxWaitMins: 5"));
     assert_eq!(flow(&waiting, "f").schedules, []);

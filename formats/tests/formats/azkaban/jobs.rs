@@ -104,17 +104,13 @@ fn only_a_sites_own_type_goes_to_the_plugin_of_its_name() {
         ("d.job", "type=query\ndependencies=a,b,c\nretries=1\nto-table=${day}"),
     ]);
     let expected = [
-        ("a.job:1", "`spark` is not supported"),
-        ("b.job:1", "not supported"),
+        ("a.job:1", "has no `execution-jar`"),
+        ("b.job:1", "has no `pig.script`"),
         ("c.job:1", "unknown job type"),
     ];
     assert_reports(&project, Warning, &expected);
     let flow = flow(&project, "d");
-    assert_eq!(job(flow, "a").job_type, "spark");
-    assert_eq!(
-        ["a", "b", "c", "d"].map(|name| job(flow, name).unsupported.is_some()),
-        [true, true, false, false]
-    );
+    assert_eq!(["a", "b", "c"].map(|name| &*job(flow, name).job_type), ["spark", "pig", "sql_job"]);
     assert_eq!(json!(attempt(flow, "d", json!({ "day": "x" })).with), json!({ "to-table": "x" }));
 }
 
@@ -149,11 +145,11 @@ fn what_will_not_work_as_written_is_a_warning() {
     let project = load(&[
         (
             "a.job",
-            "type=command\nfailure.emails=a@b.c\ncommand=echo $(date +%F)\ncommand.2=ls\nretries=${n}",
+            "type=command\nfailure.emails=${me}\ncommand=echo $(date +%F)\ncommand.2=ls\nretries=${n}",
         ),
         (
             "b.job",
-            "type=command\nfailure.emails=a@b.c\nday=${azkaban.flow.start.day}\nuseExecutor=2",
+            "type=command\nfailure.emails=a@b.c\njob.notification.started.2.url=x\nuseExecutor=2",
         ),
         (
             "c.job",
@@ -162,14 +158,25 @@ fn what_will_not_work_as_written_is_a_warning() {
     ]);
     assert!(!project.has_errors());
     let expected = [
-        ("a.job:2", "`failure.emails` has no effect"),
+        ("a.job:2", "no mail goes to `${me}`"),
         ("a.job:3", "`$(date +%F)` cannot be evaluated"),
         ("a.job:4", "there is no `command.1`"),
         ("a.job:5", "`retries` counts as 0"),
         ("b.job:1", "has no `command`"),
-        ("b.job:3", "in UTC"),
+        ("b.job:3", "there is no `job.notification.started.1.url`"),
         ("b.job:4", "chooses no pool"),
         ("c.job:4", "split after `${day}`"),
     ];
     assert_reports(&project, Warning, &expected);
+}
+
+#[test]
+fn only_a_user_that_is_named_is_run_as() {
+    let project = load(&[("a.job", "type=command\ncommand=id")]);
+    let mut flow = flow(&project, "a").clone();
+    let user = flow.jobs[0].run_as.clone().unwrap().user;
+    flow.jobs[0].with.insert("user".into(), user.into());
+    assert_eq!(attempt(&flow, "a", json!({})).with["user"], "");
+    let named = json!({ "user.to.proxy": "${team}_etl", "team": "dw" });
+    assert_eq!(attempt(&flow, "a", named).with["user"], "dw_etl");
 }

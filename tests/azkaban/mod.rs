@@ -1,5 +1,8 @@
 //! Azkaban projects run as they are.
 
+mod runs;
+mod types;
+
 use serde_json::json;
 
 use crate::harness::Site;
