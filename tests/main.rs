@@ -20,6 +20,7 @@ mod dependencies;
 mod deploy;
 mod flows;
 mod hive;
+mod host;
 mod http;
 mod identity;
 mod investigating;

@@ -1,12 +1,17 @@
 //! What the host's owner decides about an agent.
 
-use std::collections::BTreeSet;
+mod file;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use millrace_flow::context::Secret;
 use millrace_protocol::client::{Servers, Trust};
 use millrace_protocol::offer::Offer;
+
+pub use self::file::ConfigFile;
 
 const MIB: u64 = 1024 * 1024;
 const GIB: u64 = 1024 * MIB;
@@ -60,6 +65,47 @@ pub struct Config {
     pub bundle_cache_cap: u64,
     /// The same for artifacts.
     pub artifact_cache_cap: u64,
+    /// The agent exits once it has had nothing to do for this long.
+    pub exit_when_idle: Option<Duration>,
+    /// The programs that jobs may start. Unset, any.
+    pub programs: Option<Vec<String>>,
+    /// The hosts that job types may call over HTTP. Unset, any.
+    pub hosts: Option<Vec<String>>,
+    pub team_rules: BTreeMap<String, TeamRules>,
+    /// By the Unix user whose jobs get tickets from it.
+    pub keytabs: BTreeMap<String, Keytab>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TeamRules {
+    /// The file and line of `users`, for messages.
+    pub place: String,
+    /// The Unix users that its jobs may run as. The first is for those that name none.
+    pub users: Vec<String>,
+    /// In place of the host's list, as is `hosts`.
+    pub programs: Option<Vec<String>>,
+    pub hosts: Option<Vec<String>>,
+    /// More of the agent's variables for the processes of its `users`.
+    pub pass_env: Vec<String>,
+    /// In another team's pool, its own job types get what bundled ones would.
+    pub own_job_types: bool,
+}
+
+impl TeamRules {
+    /// Whether, in another team's pool, it has more than fully sandboxed job types.
+    pub fn reaches_the_host(&self) -> bool {
+        !self.users.is_empty() || self.hosts.is_some()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Keytab {
+    /// Its table's name, and its file and line, for messages.
+    pub setting: String,
+    pub place: String,
+    pub principal: String,
+    pub path: PathBuf,
+    pub renew_every: Duration,
 }
 
 impl Config {
@@ -100,6 +146,11 @@ impl Config {
             workspace_cap: 20 * GIB,
             bundle_cache_cap: 10 * GIB,
             artifact_cache_cap: 20 * GIB,
+            exit_when_idle: None,
+            programs: None,
+            hosts: None,
+            team_rules: BTreeMap::new(),
+            keytabs: BTreeMap::new(),
             data,
         }
     }

@@ -15,6 +15,9 @@ use sha2::{Digest, Sha256};
 use crate::files::replace_durably;
 use crate::supervisor::stat_field;
 
+/// Other users can pass through a folder of this mode to what is theirs, but not list it.
+const PASSAGE: u32 = 0o711;
+
 /// Ours alone until it is dropped.
 pub struct Folder {
     root: PathBuf,
@@ -49,9 +52,13 @@ impl Folder {
             locked => locked?,
         }
         // A folder that is not ours to close still has only private files and folders put in it.
-        if root.metadata()?.mode() & libc::S_ISVTX == 0 {
+        // A passage stays open, as other users' jobs may be running in it.
+        let mode = root.metadata()?.mode();
+        if mode & libc::S_ISVTX == 0 && mode & 0o777 != PASSAGE {
             _ = fs::set_permissions(&root, Permissions::from_mode(0o700));
         }
+        // Whoever could open it could take the lock.
+        _ = lock.set_permissions(Permissions::from_mode(0o600));
 
         let counter = root.join("session");
         let earlier = read_if_present(&counter)?.map_or(Ok(0), |text| text.trim().parse::<u64>());
@@ -69,16 +76,25 @@ impl Folder {
         Ok(path)
     }
 
+    /// As [`Folder::part`], but other users can pass through it, and through this folder.
+    pub fn passage(&self, name: &str) -> anyhow::Result<PathBuf> {
+        let path = self.part(name)?;
+        for folder in [&path, &self.root] {
+            if folder.metadata()?.mode() & libc::S_ISVTX == 0 {
+                let opened = fs::set_permissions(folder, Permissions::from_mode(PASSAGE));
+                opened
+                    .with_context(|| format!("cannot open a way through {}", folder.display()))?;
+            }
+        }
+        Ok(path)
+    }
+
     pub fn credential_path(&self) -> PathBuf {
         self.root.join("credential")
     }
 
     pub fn membership(&self) -> anyhow::Result<Option<Membership>> {
-        let path = self.credential_path();
-        let parsed = read_if_present(&path)?.map(|text| serde_json::from_str(&text)).transpose();
-        parsed
-            .ok()
-            .with_context(|| format!("{} is damaged; delete it to join anew", path.display()))
+        membership_in(&self.root)
     }
 
     pub fn save(&self, membership: &Membership) -> anyhow::Result<()> {
@@ -88,11 +104,24 @@ impl Folder {
     }
 
     pub fn free_bytes(&self) -> u64 {
-        match rustix::fs::fstatvfs(&self.lock) {
-            // Some file systems report no size at all.
-            Ok(disk) if disk.f_blocks > 0 => disk.f_bavail.saturating_mul(disk.f_frsize),
-            _ => u64::MAX,
-        }
+        free_bytes(&self.lock)
+    }
+}
+
+/// It needs no lock, as the file is only ever replaced whole.
+pub fn membership_in(folder: &Path) -> anyhow::Result<Option<Membership>> {
+    let path = folder.join("credential");
+    let text = read_if_present(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let parsed = text.map(|text| serde_json::from_str(&text)).transpose();
+    parsed.ok().with_context(|| format!("{} is damaged; delete it to join anew", path.display()))
+}
+
+/// On the disk that holds `file`.
+pub fn free_bytes(file: &File) -> u64 {
+    match rustix::fs::fstatvfs(file) {
+        // Some file systems report no size at all.
+        Ok(disk) if disk.f_blocks > 0 => disk.f_bavail.saturating_mul(disk.f_frsize),
+        _ => u64::MAX,
     }
 }
 

@@ -3,19 +3,25 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("the agent runs on Linux only: it needs subreapers, memory files and /proc");
 
+mod account;
+mod acl;
+mod areas;
 mod attempt;
 mod config;
+pub mod doctor;
 mod environment;
 mod files;
 mod folder;
 pub mod host;
 mod load;
 mod mask;
+mod policy;
 mod preview;
 mod server;
 pub mod shell;
 pub mod supervisor;
 mod sync;
+mod tickets;
 mod wait;
 mod workspace;
 
@@ -27,15 +33,17 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::areas::Areas;
 use crate::attempt::{Journals, UPLOADS_AT_ONCE};
-pub use crate::config::Config;
+pub use crate::config::{Config, ConfigFile};
 use crate::folder::Folder;
 use crate::host::Host;
+use crate::policy::Policy;
 pub use crate::preview::{Preview, preview};
 use crate::server::Server;
 use crate::supervisor::Supervisors;
 pub use crate::supervisor::enter_keeper_if_asked;
-use crate::workspace::{Artifacts, Workspaces};
+use crate::tickets::Tickets;
 
 /// What all attempts share.
 struct Services {
@@ -43,13 +51,15 @@ struct Services {
     server: Server,
     host: Host,
     supervisors: Arc<Supervisors>,
-    workspaces: Arc<Workspaces>,
-    artifacts: Artifacts,
+    policy: Policy,
+    areas: Areas,
+    tickets: Tickets,
     journals: Arc<Journals>,
     uploads: Semaphore,
 }
 
-/// Runs an agent until `shutdown`, which leaves its jobs running for the next start to pick up.
+/// Runs an agent until `shutdown`, which leaves its jobs running for the next start to pick up,
+/// or until it has been idle for as long as its config allows.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
     // On a worker thread, the sync loop hands work to attempts without waking another thread.
     AbortOnDropHandle::new(tokio::spawn(serve(config, shutdown))).await?
@@ -71,10 +81,14 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     if recovered.is_empty() {
         supervisors.tidy();
     }
-    let (workspaces, housekeeping) = Workspaces::open(folder.part("workspaces")?, &config)?;
-    let _housekeeping = AbortOnDropHandle::new(tokio::spawn(housekeeping));
-    let artifacts =
-        Artifacts::open(folder.part("artifacts")?, config.artifact_cache_cap, recovered.keys())?;
+    let policy = Policy::new(&config, &joined.team)?;
+    // Not warnings, which `millrace run` would show to someone who has no config to change.
+    policy.cautions().iter().for_each(|caution| tracing::info!("caution: {caution}"));
+    let live = Vec::from_iter(recovered.keys().copied());
+    let areas = Areas::open(&folder, &config, &policy, &live)?;
+    let has_users = policy.teams_with_users().next().is_some();
+    let tickets = if has_users { folder.passage("tickets") } else { folder.part("tickets") };
+    let tickets = Tickets::open(tickets?, &live);
     let host = Host::new(host::Settings {
         compile_cache: config.compile_cache.clone(),
         allow_loopback: config.allow_loopback,
@@ -92,7 +106,7 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     let server = Server::new(config.servers()?, joined.credential).renewing_with(joined.renewal);
     let uploads = Semaphore::new(UPLOADS_AT_ONCE);
     let services =
-        Services { config, server, host, supervisors, workspaces, artifacts, journals, uploads };
+        Services { config, server, host, supervisors, policy, areas, tickets, journals, uploads };
     sync::Loop::new(Arc::new(services), &folder, recovered).run(&shutdown).await
 }
 

@@ -61,6 +61,15 @@ impl Server {
         Ok(self.send(request).await?.json().await?)
     }
 
+    /// Succeeds if the server accepts the credential. It asks for an assignment that nobody has.
+    pub async fn probe(&self) -> Result<(), CallError> {
+        let id = AssignmentId { run: 0, salt: 0, job: 0, attempt: 0, leg: 0 };
+        match self.download(id, "plugin").await {
+            Err(CallError::Refused { status: StatusCode::NOT_FOUND, .. }) => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+
     pub async fn put_log(
         &self,
         id: AssignmentId,

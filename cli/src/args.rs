@@ -39,7 +39,7 @@ pub enum Command {
     Dev(local::DevArgs),
     /// Run the control plane
     Server(serve::ServerArgs),
-    /// Run jobs for a pool
+    /// Run jobs for a pool; `agent doctor` checks the host
     Agent(agent::AgentArgs),
     /// Make, test and publish job types
     #[command(subcommand)]

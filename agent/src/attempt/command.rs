@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::checkpoint::{Doing, Running};
 use super::driver::{Driver, Prepared};
 use super::{failure, fatal, message, outputs, settings};
+use crate::account::acting;
 use crate::host::{self, Command, Event};
 use crate::supervisor::{self, Captured, Excerpt, Exec, Exit, Outcome, Record, Status};
 use crate::wait::Backoff;
@@ -24,6 +25,17 @@ impl Driver<'_> {
         mut command: Command,
     ) -> Result<Event, Ending> {
         let may_have_outside_work = self.memory.durable || self.memory.stopping.is_some();
+        let variables = prepared.rendered.env.keys().chain(command.env.iter().map(|it| &it.0));
+        let allowed =
+            self.permit.check_program(&mut command.argv[0], variables.map(String::as_str));
+        allowed.map_err(|refusal| fatal(prepared.masker.text(&refusal)))?;
+        if let Some(tickets) = &self.tickets
+            && let Err(error) = tickets.provide().await
+            // An earlier ticket may still serve to follow or stop that work.
+            && !may_have_outside_work
+        {
+            return Err(failure(format!("{error:#}"), true));
+        }
         self.memory.durable |= !command.captures.is_empty();
         let display = std::mem::take(&mut command.display);
         if !command.quiet {
@@ -61,7 +73,8 @@ impl Driver<'_> {
         if let Outcome::Exited(exit) = &outcome
             && matches!(exit.status, Status::Code(126 | 127))
         {
-            self.cause = unrunnable_script(&display, &exec.cwd);
+            let look = || Ok(unrunnable_script(&display, &exec.cwd));
+            self.cause = acting(exec.user.as_ref(), look).unwrap_or_default();
         }
         self.conclude(&running, &exec.record, outcome)
     }
@@ -69,6 +82,7 @@ impl Driver<'_> {
     fn translate(&self, prepared: &Prepared, command: Command) -> Exec {
         let workspace = self.assignment.context.workspace.as_deref().unwrap_or("/");
         let own_env = prepared.rendered.env.clone().into_iter().chain(command.env);
+        let tickets = self.tickets.as_ref().map(|tickets| tickets.variable());
         let files = command.files.into_iter().map(|file| supervisor::PrivateFile {
             placeholder: file.placeholder,
             contents: file.contents,
@@ -82,7 +96,8 @@ impl Driver<'_> {
         Exec {
             durable: self.memory.durable,
             argv: command.argv,
-            env: settings::facts(self.assignment).chain(own_env).collect(),
+            env: settings::facts(self.assignment).chain(tickets).chain(own_env).collect(),
+            user: self.permit.account().map(|account| (**account).clone()),
             tag: self.tag.clone(),
             cwd: command.cwd.iter().fold(PathBuf::from(workspace), |root, cwd| root.join(cwd)),
             stdin: command.stdin,

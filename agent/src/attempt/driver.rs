@@ -19,11 +19,14 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoint::{Checkpoint, Doing, Memory, Stopping};
 use super::{Journal, failure, fatal, message, outputs, settings};
 use crate::Services;
+use crate::areas::Area;
 use crate::files::blocking;
-use crate::host::{Event, Job, Next, Plugin};
+use crate::host::{Event, Host, Job, Next, Plugin};
 use crate::mask::Masker;
+use crate::policy::Permit;
 use crate::server::persist;
 use crate::supervisor::{Captured, Claim, Claimed, LogFile};
+use crate::tickets::Cache;
 use crate::wait::{Backoff, reach};
 
 /// A component of more bytes than this takes long enough that its job should say what it waits for.
@@ -32,6 +35,8 @@ const SLOW_TO_COMPILE: usize = 1 << 20;
 pub struct Driver<'a> {
     pub services: &'a Services,
     pub assignment: &'a Assignment,
+    pub permit: Permit<'a>,
+    pub tickets: Option<Arc<Cache<'a>>>,
     pub tag: String,
     pub journal: Journal,
     pub memory: Memory,
@@ -82,6 +87,7 @@ impl Limits {
 
 /// What a step needs.
 pub struct Prepared {
+    host: Host,
     plugin: Arc<Plugin>,
     pub rendered: Rendered,
     pub masker: Masker,
@@ -106,9 +112,13 @@ impl<'a> Driver<'a> {
     ) -> Self {
         let timeout = assignment.timeout_ms.map(Duration::from_millis);
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let permit = services.policy.permit(assignment);
+        let tickets = services.tickets.cache(assignment.id, permit.account(), permit.keytab());
         Self {
             services,
             assignment,
+            permit,
+            tickets: tickets.map(Arc::new),
             tag: assignment.id.tag(),
             journal,
             memory: Memory::default(),
@@ -162,7 +172,12 @@ impl<'a> Driver<'a> {
         Ok(Event::Woke)
     }
 
+    pub fn area(&self) -> &'a Area {
+        self.services.areas.of(&self.assignment.context.run.team)
+    }
+
     async fn prepare(&self) -> Result<Prepared, Ending> {
+        self.permit.check_team().map_err(fatal)?;
         let Self { services, assignment, .. } = self;
         let (server, id) = (&services.server, assignment.id);
         let waiting =
@@ -180,11 +195,14 @@ impl<'a> Driver<'a> {
             fatal(format!("the job type {} cannot be used: {error}", assignment.plugin.name))
         })?;
         let (rendered, masker) = settings::render(assignment, plugin.manifest()).map_err(fatal)?;
+        let allowed = self.permit.check_job_type(&plugin.manifest().capabilities);
+        allowed.map_err(|refusal| fatal(masker.text(&refusal)))?;
         if let Some(workspace) = &assignment.workspace {
             let download = |zip: std::path::PathBuf| async move {
                 persist(|| server.save(id, "bundle", &zip), waiting).await
             };
-            let made = services.workspaces.prepare(workspace, download).await;
+            let made =
+                self.area().workspaces.prepare(workspace, self.permit.account(), download).await;
             made.map_err(|error| failure(error.reason, error.retryable))?;
         }
         for artifact in assignment.artifacts.values() {
@@ -193,13 +211,14 @@ impl<'a> Driver<'a> {
                 let what = format!("artifacts/{}", artifact.digest);
                 persist(|| server.save(id, &what, &file), waiting).await
             };
-            let made = services.artifacts.provide(id, artifact, download).await;
+            let made = self.area().artifacts.provide(id, artifact, download).await;
             made.map_err(|error| failure(error.reason, error.retryable))?;
         }
         if self.shown.borrow().as_ref().is_some_and(|shown| shown.note.is_some()) {
             self.show(None);
         }
-        Ok(Prepared { plugin, rendered, masker })
+        let host = services.host.confined(self.permit.account(), self.permit.hosts());
+        Ok(Prepared { host, plugin, rendered, masker })
     }
 
     async fn step(&mut self, prepared: &Prepared, event: Event) -> Result<Event, Ending> {
@@ -225,7 +244,7 @@ impl<'a> Driver<'a> {
         // A command that has ended gets its true result, however late a cancel comes.
         let limits =
             if matches!(event, Event::Exited(_)) { &Limits::default() } else { &self.limits };
-        let call = self.services.host.step(&prepared.plugin, job, state.as_deref(), event);
+        let call = prepared.host.step(&prepared.plugin, job, state.as_deref(), event);
         let step = match limits.bound(call).await {
             Ok(step) => step,
             Err(ending) => return Ok(self.stop(ending, captured)),

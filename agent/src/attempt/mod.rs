@@ -39,13 +39,14 @@ pub fn run(
     progress: mpsc::UnboundedSender<Progress>,
 ) -> impl Future<Output = (Report, Journal)> {
     // Taken before the future first runs, as a release may follow in the same reply.
-    let lease = services.workspaces.lease(assignment.id);
+    let lease = services.areas.of(&assignment.context.run.team).workspaces.lease(assignment.id);
     async move {
         let id = assignment.id;
-        let workspace = assignment.workspace.as_ref().map(|it| services.workspaces.path(it.id));
+        let area = services.areas.of(&assignment.context.run.team);
+        let workspace = assignment.workspace.as_ref().map(|it| area.workspaces.path(it.id));
         assignment.context.workspace = workspace.map(|path| path.display().to_string());
         for (reference, artifact) in &assignment.artifacts {
-            let path = services.artifacts.path(id, artifact).display().to_string();
+            let path = area.artifacts.path(id, artifact).display().to_string();
             assignment.context.artifacts.insert(reference.clone(), path);
         }
         let logged_before = assignment.resume.as_ref().map_or(0, |resume| resume.log_offset);
@@ -53,10 +54,16 @@ pub fn run(
         let mut upload = Upload::new(&services, id, log.path.clone(), logged_before);
         let (shown, watched) = watch::channel(None);
         let mut driver = Driver::new(&services, &assignment, journal, log, cancel, shown);
+        let tickets = driver.tickets.clone();
 
         let keep_server_informed = async {
             tokio::time::sleep(QUIET_TIME).await;
-            tokio::join!(upload.follow(), forward(watched, progress));
+            let renew = async {
+                if let Some(tickets) = &tickets {
+                    tickets.keep_fresh().await;
+                }
+            };
+            tokio::join!(upload.follow(), forward(watched, progress), renew);
             pending().await
         };
         let ending = tokio::select! {
@@ -78,7 +85,10 @@ pub fn run(
             (logged_before + driver.unwritten.len() as u64, driver.unwritten)
         };
         if !assignment.artifacts.is_empty() {
-            services.artifacts.release(id).await;
+            area.artifacts.release(id).await;
+        }
+        if tickets.is_some() {
+            services.tickets.remove(id).await;
         }
         drop(lease);
         let report = Report {
@@ -107,7 +117,7 @@ async fn forward(
 
 /// Lets an attempt that the server does not know run to its end, then deletes its files.
 pub fn abandon(services: Arc<Services>, journal: Journal) -> impl Future<Output = ()> {
-    let lease = services.workspaces.lease(journal.id);
+    let lease: Vec<_> = services.areas.all().map(|it| it.workspaces.lease(journal.id)).collect();
     async move {
         for entry in journal.entries.iter().filter(|entry| !entry.before_reboot) {
             if let Ok(Some(Record { claim, exit: None })) = Record::read(&entry.path)
@@ -118,7 +128,10 @@ pub fn abandon(services: Arc<Services>, journal: Journal) -> impl Future<Output 
                 services.supervisors.adopt(&supervisor, &entry.path, &tag, pending(), drop).await;
             }
         }
-        services.artifacts.release(journal.id).await;
+        for area in services.areas.all() {
+            area.artifacts.release(journal.id).await;
+        }
+        services.tickets.remove(journal.id).await;
         journal.remove();
         drop(lease);
     }

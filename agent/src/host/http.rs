@@ -12,6 +12,7 @@ use url::Url;
 use super::Fault;
 use super::engine::wit::http::{HttpError, Request, Response};
 use super::sandbox::not_granted;
+use crate::policy::Limit;
 
 pub const MAX_BODY: usize = 8 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -25,6 +26,13 @@ pub struct Client {
     guard: Guard,
     /// Made on first use, since that loads the root certificates.
     client: OnceLock<reqwest::Result<reqwest::Client>>,
+}
+
+/// A host must be both asked for in the manifest and within the agent's own limit.
+#[derive(Clone, Copy)]
+pub struct Hosts<'a> {
+    pub asked: &'a [String],
+    pub limit: Option<&'a Limit>,
 }
 
 enum Failure {
@@ -42,7 +50,7 @@ impl Client {
     pub async fn send(
         &self,
         request: Request,
-        hosts: &[String],
+        hosts: Hosts<'_>,
     ) -> Result<Result<Response, HttpError>, Fault> {
         let limit = request.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
         let limit = limit.min(LONGEST_TIMEOUT);
@@ -54,7 +62,7 @@ impl Client {
         }
     }
 
-    async fn exchange(&self, request: Request, hosts: &[String]) -> Result<Response, Failure> {
+    async fn exchange(&self, request: Request, hosts: Hosts<'_>) -> Result<Response, Failure> {
         let follow = request.follow_redirects;
         let mut hop = Hop::new(request)?;
         for redirects in 0..=MAX_REDIRECTS {
@@ -75,7 +83,7 @@ impl Client {
         Err(Failure::Http(HttpError::Interrupted(why)))
     }
 
-    fn check(&self, hop: &Hop, hosts: &[String]) -> Result<(), Failure> {
+    fn check(&self, hop: &Hop, hosts: Hosts<'_>) -> Result<(), Failure> {
         let Hop { url, headers, .. } = hop;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(invalid("a URL must start with http:// or https://"));
@@ -153,11 +161,18 @@ impl Hop {
     }
 }
 
-fn check_host(url: &Url, hosts: &[String]) -> Result<(), Failure> {
-    if hosts.iter().any(|host| host.parse::<HostPattern>().is_ok_and(|host| host.allows(url))) {
-        return Ok(());
+fn check_host(url: &Url, hosts: Hosts<'_>) -> Result<(), Failure> {
+    let is_in = |list: &[String]| {
+        list.iter().any(|host| host.parse::<HostPattern>().is_ok_and(|host| host.allows(url)))
+    };
+    let what = || format!("the host `{}`", authority(url));
+    if !is_in(hosts.asked) {
+        return Err(Failure::Forbidden(not_granted(&what(), "hosts")));
     }
-    Err(Failure::Forbidden(not_granted(&format!("the host `{}`", authority(url)), "hosts")))
+    match hosts.limit.filter(|limit| !is_in(&limit.allowed)) {
+        Some(limit) => Err(Failure::Forbidden(Fault::Plugin(limit.refusal(&what())))),
+        None => Ok(()),
+    }
 }
 
 async fn read(mut response: reqwest::Response) -> reqwest::Result<Response> {

@@ -27,6 +27,8 @@ pub use step::*;
 
 use self::cache::Cache;
 use self::sandbox::Sandbox;
+use crate::account::Account;
+use crate::policy::Limit;
 
 /// How long one call may compute, not counting waits for files and HTTP.
 const COMPUTE_LIMIT: Duration = Duration::from_secs(10);
@@ -75,6 +77,9 @@ pub struct Host {
     http: Arc<http::Client>,
     preview: bool,
     compute_limit: Duration,
+    /// Whose rights a plugin has in the workspace, if not the agent's.
+    account: Option<Arc<Account>>,
+    hosts: Option<Arc<Limit>>,
 }
 
 impl Host {
@@ -86,7 +91,18 @@ impl Host {
             http: Arc::new(http::Client::new(guard)),
             preview,
             compute_limit: COMPUTE_LIMIT,
+            account: None,
+            hosts: None,
         }
+    }
+
+    /// The same, for one job: its plugin uses files as `account`, and calls only `hosts`.
+    pub(crate) fn confined(
+        &self,
+        account: Option<&Arc<Account>>,
+        hosts: Option<&Arc<Limit>>,
+    ) -> Self {
+        Self { account: account.cloned(), hosts: hosts.cloned(), ..self.clone() }
     }
 
     /// The plugin with this SHA-256 digest. `fetch` gives its component, and is awaited only if

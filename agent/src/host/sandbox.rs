@@ -15,6 +15,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::engine::wit;
 use super::engine::wit::http::{HttpError, Request, Response};
 use super::engine::wit::workspace::{FileError, FileInfo};
+use super::http::Hosts;
 use super::log::{Log, MAX_LOG};
 use super::workspace::Workspace;
 use super::{Event, Fault, Host, Next, Plugin, Step, convert};
@@ -102,7 +103,7 @@ impl Sandbox {
             return Err(not_granted("the workspace's files", "files").into());
         }
         let root = self.workspace.as_ref().ok_or_else(|| fault("has no workspace in this job"))?;
-        Ok(Workspace::new(root))
+        Ok(Workspace::new(root, self.host.account.clone()))
     }
 
     fn refuse_in_preview(&self) -> Result<()> {
@@ -208,6 +209,8 @@ impl wit::workspace::Host for Sandbox {
 impl wit::http::Host for Sandbox {
     async fn send(&mut self, request: Request) -> Result<std::result::Result<Response, HttpError>> {
         self.refuse_in_preview()?;
-        Ok(self.host.http.send(request, &self.plugin.manifest.capabilities.hosts).await?)
+        let asked = &self.plugin.manifest.capabilities.hosts;
+        let hosts = Hosts { asked, limit: self.host.hosts.as_deref() };
+        Ok(self.host.http.send(request, hosts).await?)
     }
 }

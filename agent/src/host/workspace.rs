@@ -2,21 +2,24 @@
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
 
 use super::engine::wit::workspace::{FileError, FileInfo};
+use crate::account::{Account, acting};
 
 const MAX_FILE: usize = 16 << 20;
 const MAX_ENTRIES: usize = 100_000;
 
 pub struct Workspace {
     root: PathBuf,
+    account: Option<Arc<Account>>,
 }
 
 impl Workspace {
-    pub fn new(root: &str) -> Self {
-        Self { root: root.into() }
+    pub fn new(root: &str, account: Option<Arc<Account>>) -> Self {
+        Self { root: root.into(), account }
     }
 
     pub async fn read(self, path: String) -> Result<Vec<u8>, FileError> {
@@ -69,14 +72,15 @@ impl Workspace {
         path: String,
         work: impl FnOnce(&Dir, &Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, FileError> {
-        let done = tokio::task::spawn_blocking(move || {
+        let work = move || {
             let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())?;
             match Path::new(&path).strip_prefix(&self.root) {
                 Ok(inside) if inside.as_os_str().is_empty() => work(&root, Path::new(".")),
                 Ok(inside) => work(&root, inside),
                 Err(_) => work(&root, Path::new(&path)),
             }
-        });
+        };
+        let done = tokio::task::spawn_blocking(move || acting(self.account.as_deref(), work));
         done.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => FileError::NotFound,
             io::ErrorKind::FileTooLarge => FileError::TooLarge,

@@ -20,6 +20,7 @@ use rustix::net::{
 };
 use rustix::process::{self, Pid};
 
+use super::memory_file::UserFiles;
 use super::signals::{self, ChildEnded};
 use super::wire::{self, Event};
 use super::{lock_name, slot, socket_name, tree};
@@ -164,6 +165,7 @@ fn prepare(name: &str) -> io::Result<(File, UnixListener)> {
 }
 
 fn remove_files(name: &str) {
+    UserFiles::sweep(name);
     _ = fs::remove_file(socket_name(name));
     _ = fs::remove_file(lock_name(name));
 }

@@ -7,6 +7,7 @@
 mod captures;
 mod keeper;
 mod log_file;
+mod memory_file;
 mod output;
 mod pool;
 mod program;
@@ -21,6 +22,7 @@ use std::time::Instant;
 
 pub use keeper::enter_keeper_if_asked;
 pub use log_file::LogFile;
+pub(crate) use memory_file::SHARED_MEMORY;
 pub use pool::{Outcome, Supervisors};
 pub(crate) use program::script_fault;
 pub use record::Record;

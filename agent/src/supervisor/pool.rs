@@ -13,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::keeper::Keeper;
+use super::memory_file::UserFiles;
 use super::record::Record;
 use super::wire::{self, Captured, Event, Exec, Exit, Request};
 use super::{TAG_VARIABLE, lock_name, socket_name, tree};
@@ -131,6 +132,7 @@ impl Supervisors {
             if let Some(name) = entry.path().file_stem().and_then(|stem| stem.to_str())
                 && self.presence(name) == Presence::Abandoned
             {
+                UserFiles::sweep(name);
                 _ = fs::remove_file(self.folder.join(socket_name(name)));
                 _ = fs::remove_file(self.folder.join(lock_name(name)));
             }
@@ -178,6 +180,7 @@ impl Supervisors {
                 (_, Presence::Abandoned) => {
                     let variable = format!("{TAG_VARIABLE}={}", follower.tag);
                     if !blocking(move || tree::kill_marked(&variable)).await {
+                        UserFiles::sweep(name);
                         return Outcome::Vanished;
                     }
                 }

@@ -1,55 +1,24 @@
 //! Starts a command's process, or says in a user's terms why it cannot start.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::fchown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use rustix::fs::{Access, MemfdFlags};
+use rustix::fs::{Access, AtFlags, CWD};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
 use super::TAG_VARIABLE;
-use super::wire::{Excerpt, Exec};
-use crate::mask::{Masker, Stream};
+use super::memory_file::{MemoryFile, UserFiles};
+use super::wire::Exec;
+use crate::account::{Account, acting};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-/// A file that lives in memory and that any descendant can open by its path.
-pub struct MemoryFile(File);
-
-impl MemoryFile {
-    fn new(contents: &[u8]) -> io::Result<Self> {
-        let mut file = File::from(rustix::fs::memfd_create(c"millrace", MemfdFlags::CLOEXEC)?);
-        if !contents.is_empty() {
-            file.write_all(contents)?;
-            file.rewind()?;
-        }
-        Ok(Self(file))
-    }
-
-    fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
-    }
-
-    /// Its first `limit` bytes, masked.
-    pub fn excerpt(&self, limit: usize, masker: &Masker) -> Excerpt {
-        let length = self.0.metadata().map_or(0, |metadata| metadata.len());
-        let mut bytes = vec![0; length.min(limit as u64) as usize];
-        let truncated = self.0.read_exact_at(&mut bytes, 0).is_err() || length > limit as u64;
-        let mut stream = Stream::new(masker);
-        let mut bytes = stream.feed(&bytes).into_owned();
-        // What a cut leaves undecided may be the start of a secret.
-        if !truncated {
-            bytes.extend(stream.finish());
-        }
-        Excerpt { bytes, truncated }
-    }
-}
 
 /// What a command is given to read and write.
 pub struct Plumbing {
@@ -59,6 +28,7 @@ pub struct Plumbing {
     pub outputs: MemoryFile,
     pub files: Vec<MemoryFile>,
     stdin: Option<MemoryFile>,
+    _user_files: Option<UserFiles>,
 }
 
 /// We keep the writing end open too, as the end of the tree and not of the pipe is what counts.
@@ -68,41 +38,54 @@ pub struct Pipe {
 }
 
 impl Pipe {
-    fn new() -> io::Result<Self> {
+    fn new(user: Option<&Account>) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
+        // Only a pipe's owner can open it again, as writing to /dev/stderr does.
+        user.map_or(Ok(()), |user| fchown(&writer, Some(user.uid), Some(user.gid)))?;
         rustix::io::ioctl_fionbio(&reader, true)?;
         Ok(Self { reader, writer })
     }
 }
 
 impl Plumbing {
-    pub fn new(exec: &Exec) -> io::Result<Self> {
-        let files = exec.files.iter().map(|file| MemoryFile::new(&file.contents));
+    pub fn new(exec: &Exec, supervisor: &str) -> io::Result<Self> {
+        let user = other_user(exec);
+        let user_files = user.map(|user| UserFiles::new(supervisor, user)).transpose()?;
+        let file = |contents: &[u8]| match &user_files {
+            Some(user_files) => user_files.add(contents),
+            None => MemoryFile::new(contents),
+        };
         Ok(Self {
-            merged: Pipe::new()?,
-            stdout: exec.keep_stdout.then(Pipe::new).transpose()?,
-            outputs: MemoryFile::new(&[])?,
-            files: files.collect::<io::Result<_>>()?,
+            merged: Pipe::new(user)?,
+            stdout: exec.keep_stdout.then(|| Pipe::new(user)).transpose()?,
+            outputs: file(&[])?,
+            files: exec.files.iter().map(|it| file(&it.contents)).collect::<io::Result<_>>()?,
             stdin: exec.stdin.as_deref().map(MemoryFile::new).transpose()?,
+            _user_files: user_files,
         })
     }
 
     fn with_paths(&self, exec: &Exec, text: &str) -> String {
         let files = exec.files.iter().zip(&self.files);
-        files
-            .fold(text.into(), |text, (asked, made)| text.replace(&asked.placeholder, &made.path()))
+        files.fold(text.into(), |text, (asked, made)| text.replace(&asked.placeholder, &made.path))
     }
 
     /// With an absolute path and no hook to run, the standard library uses `posix_spawn`.
     fn spawn(&self, exec: &Exec, command: &mut Command) -> io::Result<Pid> {
-        let stdin = self.stdin.as_ref().map(|file| file.0.try_clone()).transpose()?;
+        let stdin = self.stdin.as_ref().map(|file| file.file.try_clone()).transpose()?;
+        if let Some(user) = &exec.user {
+            command.env_clear().envs(user.environment.iter().cloned());
+        }
+        match other_user(exec) {
+            Some(user) => start_as(user.clone(), &exec.cwd, command)?,
+            None => _ = command.current_dir(&exec.cwd),
+        }
         let child = command
             .args(exec.argv.iter().skip(1).map(|argument| self.with_paths(exec, argument)))
             .envs(exec.env.iter().map(|(name, value)| (name, self.with_paths(exec, value))))
             .env("PWD", &exec.cwd)
-            .env("MILLRACE_OUTPUT", self.outputs.path())
+            .env("MILLRACE_OUTPUT", &self.outputs.path)
             .env(TAG_VARIABLE, &exec.tag)
-            .current_dir(&exec.cwd)
             .process_group(0)
             .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
             .stdout(self.stdout.as_ref().unwrap_or(&self.merged).writer.try_clone()?)
@@ -112,18 +95,36 @@ impl Plumbing {
     }
 }
 
+fn other_user(exec: &Exec) -> Option<&Account> {
+    exec.user.as_ref().filter(|user| !user.is_the_agents())
+}
+
+/// The folder is entered last, or root would carry the process into one that is closed to it.
+fn start_as(user: Account, cwd: &Path, command: &mut Command) -> io::Result<()> {
+    let cwd = CString::new(cwd.as_os_str().as_bytes())?;
+    let enter = move || user.assume().and_then(|()| Ok(rustix::process::chdir(&*cwd)?));
+    // SAFETY: the hook only makes system calls, and a supervisor has a single thread.
+    unsafe { command.pre_exec(enter) };
+    Ok(())
+}
+
+/// Files are looked at as the command's user, who learns nothing of those closed to it.
 pub fn start(exec: &Exec, plumbing: &Plumbing) -> Result<Pid, String> {
     let name = plumbing.with_paths(exec, exec.argv.first().map_or("", String::as_str));
-    let path = find(exec, &name)?;
+    let path = as_user(exec, || find(exec, &name))??;
     let mut started = plumbing.spawn(exec, Command::new(&path).arg0(&name));
     // Like a shell, take text with no #! line to be a shell script.
     if started.as_ref().is_err_and(|error| Errno::from_io_error(error) == Some(Errno::NOEXEC))
-        && script_fault(&path).is_none()
-        && !first_line(&path).contains('\0')
+        && as_user(exec, || script_fault(&path).is_none() && !first_line(&path).contains('\0'))?
     {
         started = plumbing.spawn(exec, Command::new("/bin/sh").arg(&path));
     }
-    started.map_err(|error| explain(&error, &name, &path, &exec.cwd))
+    started.or_else(|error| Err(as_user(exec, || explain(&error, &name, &path, &exec.cwd))?))
+}
+
+fn as_user<T>(exec: &Exec, look: impl FnOnce() -> T) -> Result<T, String> {
+    acting(exec.user.as_ref(), || Ok(look()))
+        .map_err(|error| format!("the agent could not become the job's user: {error}"))
 }
 
 fn find(exec: &Exec, name: &str) -> Result<PathBuf, String> {
@@ -143,11 +144,17 @@ fn find(exec: &Exec, name: &str) -> Result<PathBuf, String> {
 }
 
 fn is_executable(path: &Path) -> bool {
-    rustix::fs::access(path, Access::EXEC_OK).is_ok()
+    rustix::fs::accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok()
 }
 
 fn explain(error: &io::Error, name: &str, path: &Path, cwd: &Path) -> String {
-    if !cwd.is_dir() {
+    let is_closed =
+        |path: &Path| path.metadata().is_err_and(|it| it.kind() == io::ErrorKind::PermissionDenied);
+    if is_closed(&cwd.join(".")) {
+        format!("the job's user may not enter the working folder {}", cwd.display())
+    } else if is_closed(path) {
+        format!("{name} is in a folder that the job's user may not enter")
+    } else if !cwd.is_dir() {
         format!("the working folder {} does not exist", cwd.display())
     } else if Errno::from_io_error(error) == Some(Errno::TOOBIG) {
         format!("the arguments or environment of {name} are too long; pass large values in a file")

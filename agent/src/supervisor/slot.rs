@@ -128,7 +128,7 @@ impl Slot<'_> {
     }
 
     fn run(&mut self, exec: &Exec, record: &Claimed, masker: &Masker) -> Result<Exit, String> {
-        let plumbing = Plumbing::new(exec)
+        let plumbing = Plumbing::new(exec, self.name)
             .map_err(|error| format!("the command's pipes and files could not be made: {error}"))?;
         let mut output = Output::new(exec, &plumbing, masker).map_err(|error| error.to_string())?;
         let main = program::start(exec, &plumbing)?;

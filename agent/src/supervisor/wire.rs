@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::LogFile;
+use crate::account::Account;
 
 const VERSION: u8 = 1;
 
@@ -34,6 +35,8 @@ pub struct Exec {
     pub argv: Vec<String>,
     /// Laid over the keeper's environment; later entries win.
     pub env: Vec<(String, String)>,
+    /// None is the agent's own.
+    pub user: Option<Account>,
     /// Given to the command as `$MILLRACE_TAG`.
     pub tag: String,
     pub cwd: PathBuf,

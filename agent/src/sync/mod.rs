@@ -1,6 +1,7 @@
 //! The sync loop: carries the ledger's requests to the server and acts on what comes back.
 
 mod capacity;
+mod idle;
 mod join;
 mod ledger;
 
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::capacity::Capacity;
+use self::idle::Idle;
 use self::ledger::{Action, Ledger};
 use crate::Services;
 use crate::attempt::{self, Journal};
@@ -47,6 +49,7 @@ pub struct Loop<'a> {
     list_workspaces_at: Instant,
     outage: Complaint,
     capacity: Capacity,
+    idle: Idle,
 }
 
 /// A time during which no sync is sent.
@@ -63,6 +66,7 @@ impl<'a> Loop<'a> {
     ) -> Self {
         Self {
             capacity: Capacity::new(),
+            idle: Idle::new(services.config.exit_when_idle),
             services,
             folder,
             ledger: Ledger::new(folder.session.clone(), recovered.keys().copied()),
@@ -92,6 +96,15 @@ impl<'a> Loop<'a> {
             while let Some(ended) = self.attempts.try_join_next() {
                 self.finish(ended);
             }
+            // A workspace whose run goes on ties that run to this agent.
+            let is_busy = || {
+                !(self.running.is_empty() && self.journals.is_empty())
+                    || self.ledger.has_results()
+                    || !self.services.areas.unreleased().is_empty()
+            };
+            if self.idle.observe(is_busy) {
+                return Ok(());
+            }
             self.hush.take_if(|hush| hush.unless_results && self.ledger.has_results());
             if self.hush.is_none() {
                 self.send_if_due();
@@ -110,6 +123,7 @@ impl<'a> Loop<'a> {
                     self.linger();
                 }
                 () = reach(hushed_until) => self.hush = None,
+                () = reach(self.idle.wake_at()) => {}
                 () = self.capacity.follow_load() => {}
             }
         }
@@ -121,11 +135,13 @@ impl<'a> Loop<'a> {
 
     fn send_if_due(&mut self) {
         let slots = self.capacity.slots(&self.services.config, self.folder);
+        let slots = if self.idle.is_leaving() { 0 } else { slots };
         let Some(mut request) = self.ledger.request(slots) else { return };
+        self.idle.sent(request.sequence);
         self.capacity.describe(&self.services.config, &mut request);
         if self.list_workspaces_at <= Instant::now() {
             self.list_workspaces_at = Instant::now() + LIST_WORKSPACES_EVERY;
-            request.workspaces = self.services.workspaces.unreleased();
+            request.workspaces = self.services.areas.unreleased();
         }
         let services = self.services.clone();
         self.calls.spawn(async move { (request.sequence, services.server.sync(&request).await) });
@@ -134,6 +150,7 @@ impl<'a> Loop<'a> {
     fn act_on(&mut self, sequence: u64, reply: SyncReply) {
         self.backoff = Backoff::SERVER;
         self.capacity.answered(sequence);
+        self.idle.answered(sequence);
         if self.outage.withdraw() {
             info!("the server answers again");
         }
@@ -162,7 +179,7 @@ impl<'a> Loop<'a> {
                         self.abandoned.spawn(attempt::abandon(self.services.clone(), journal));
                     }
                 }
-                Action::Release(release) => self.services.workspaces.release(release),
+                Action::Release(release) => self.services.areas.release(release),
             }
         }
     }

@@ -12,6 +12,7 @@ use walkdir::WalkDir;
 
 use super::bundles::Unpacked;
 use super::tree;
+use crate::account::{Account, acting};
 
 fn file(workspace: &Path) -> PathBuf {
     workspace.with_added_extension("contents")
@@ -46,10 +47,15 @@ pub fn forget(workspace: &Path) {
 
 /// Takes out the earlier version's files, puts in those of `project`, and keeps what jobs made.
 /// The note is written last, so an agent that is stopped halfway does it again.
-pub fn replace(workspace: &Path, project: &Unpacked) -> io::Result<()> {
+pub fn replace(workspace: &Path, project: &Unpacked, account: Option<&Account>) -> io::Result<()> {
     let earlier = fs::read(file(workspace)).unwrap_or_default();
+    acting(account, || exchange(workspace, &earlier, project))?;
+    note(workspace, project)
+}
+
+fn exchange(workspace: &Path, earlier: &[u8], project: &Unpacked) -> io::Result<()> {
     let wanted: HashSet<_> = items(&project.listing).skip(1).collect();
-    for dropped in items(&earlier).skip(1).filter(|path| !wanted.contains(path)) {
+    for dropped in items(earlier).skip(1).filter(|path| !wanted.contains(path)) {
         let path = workspace.join(OsStr::from_bytes(dropped));
         // A job may have put a link where a folder was, and what it leads to is not ours.
         let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != workspace);
@@ -58,6 +64,5 @@ pub fn replace(workspace: &Path, project: &Unpacked) -> io::Result<()> {
             _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
         }
     }
-    tree::lay_over(project.folder.path(), workspace)?;
-    note(workspace, project)
+    tree::lay_over(project.folder.path(), workspace)
 }

@@ -24,6 +24,7 @@ pub use self::artifacts::Artifacts;
 use self::bundles::Bundles;
 use self::scratch::Scratches;
 use self::tree::Size;
+use crate::account::Account;
 use crate::files::blocking;
 use crate::server::CallError;
 use crate::{Config, locked};
@@ -126,10 +127,11 @@ impl Workspaces {
     }
 
     /// Makes the workspace, or brings it to its project version.
-    /// `download` writes its bundle's zip to a path.
+    /// `download` writes its bundle's zip to a path. `account` is who will own its files.
     pub async fn prepare<F: Future<Output = Result<(), CallError>>>(
         &self,
         workspace: &Workspace,
+        account: Option<&Arc<Account>>,
         download: impl FnOnce(PathBuf) -> F,
     ) -> Result<(), Unprepared> {
         let path = self.path(workspace.id);
@@ -157,13 +159,13 @@ impl Workspaces {
         }
         let bundle = self.bundles.get(&workspace.bundle, download).await?;
         let is_small = bundle.size.entries <= SMALL.entries && bundle.size.bytes <= SMALL.bytes;
-        let draft = self.scratches.fresh();
+        let (draft, account) = (self.scratches.fresh(), account.cloned());
         let make = move || {
             if exists {
                 laid.clear();
-                contents::replace(&path, &bundle)?;
+                contents::replace(&path, &bundle, account.as_deref())?;
             } else {
-                tree::copy(bundle.folder.path(), draft.path())?;
+                tree::copy_for(account.as_deref(), bundle.folder.path(), draft.path())?;
                 contents::note(&path, &bundle)?;
                 draft.keep_as(&path)?;
             }

@@ -50,7 +50,7 @@ impl Fixture {
             tokio::fs::copy(self.folder.path().join(&workspace.bundle), zip).await?;
             Ok(())
         };
-        all.prepare(workspace, download).await
+        all.prepare(workspace, None, download).await
     }
 }
 

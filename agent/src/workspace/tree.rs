@@ -7,6 +7,8 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
+use crate::account::{self, Account, acting};
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Size {
     pub entries: u64,
@@ -24,6 +26,14 @@ pub fn measure(root: &Path) -> Size {
 /// The kernel reflinks where the file system can. A hard link would let a job alter the original.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     copy_each(from, to, |_, _| Ok(true))
+}
+
+/// As [`copy`], but the copy is made by, and belongs to, `account`.
+pub fn copy_for(account: Option<&Account>, from: &Path, to: &Path) -> io::Result<()> {
+    let Some(owner) = account else { return copy(from, to) };
+    fs::create_dir(to)?;
+    owner.hand_over(to)?;
+    acting(account, || lay_over(from, to))
 }
 
 /// Copies into a folder that exists. What is in the way is deleted, so no link is written through.
@@ -64,7 +74,8 @@ pub fn remove(root: &Path) -> io::Result<()> {
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) if error.kind() == ErrorKind::NotADirectory => fs::remove_file(root),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+        // No mode stops root, which must not change one where a job could swap a link in.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && !account::is_root() => {
             open_up(root);
             fs::remove_dir_all(root)
         }

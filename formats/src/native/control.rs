@@ -7,8 +7,8 @@ use millrace_flow::model::Control;
 use super::field::{Field, Fields};
 use crate::Report;
 
-const FOR_AGENTS: [&str; 7] =
-    ["env", "pool", "labels", "limits", "queue_timeout", "exit_codes", "on_lost"];
+const FOR_AGENTS: [&str; 8] =
+    ["env", "pool", "labels", "limits", "queue_timeout", "exit_codes", "on_lost", "run_as"];
 
 /// Refuses the keys that only an agent could honour, and drops those that came from `defaults`.
 pub(super) fn check(
@@ -23,7 +23,7 @@ pub(super) fn check(
         let key = field.key;
         field.error(report, format!("the server carries out a job of type `{control}`, with no agent, so it takes no `{key}`"));
     }
-    (job.pool, job.queue_timeout, job.on_lost) = Default::default();
+    (job.pool, job.queue_timeout, job.on_lost, job.run_as) = Default::default();
     (job.limits, job.labels, job.exit_codes) = Default::default();
 
     match (control, &job.connection) {

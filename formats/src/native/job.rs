@@ -91,6 +91,10 @@ pub(super) fn read<'a>(
     if let Some(control) = job.control {
         control::check(control, &mut job, whole, &fields, &given, report);
     } else {
+        references.extend(match fields.get("run_as") {
+            Some(&field) => references::in_templates(field, sight, report),
+            None => defaults.user_references.clone(),
+        });
         let own_env = fields.get("env").map(|field| field.entries(report)).unwrap_or_default();
         let mut env = defaults.env.clone();
         env.extend(policy::read_env(&own_env, sight, report));

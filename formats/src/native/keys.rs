@@ -29,6 +29,7 @@ impl Keys {
             "sla" => "deadline",
             "holidays" => "exclude",
             "on_failure" | "failure_action" | "fail_fast" => "after_failure",
+            "user" | "run_as_user" => "run_as",
             "tz" => "timezone",
             _ => return None,
         };
@@ -66,6 +67,7 @@ const POLICY: &[&str] = &[
     "env",
     "pool",
     "labels",
+    "run_as",
     "trigger",
     "allow_failure",
     "retries",
@@ -83,7 +85,7 @@ const POLICY: &[&str] = &[
     "notify",
 ];
 const COMMAND: &[&str] = &["run", "stdin", "exit_codes"];
-const UNSUPPORTED_IN_JOBS: &[&str] = &["run_as", "artifacts"];
+const UNSUPPORTED_IN_JOBS: &[&str] = &["artifacts"];
 
 pub(super) const PROJECT: Keys =
     Keys { owner: "project.yaml", known: &[SETTINGS], unsupported: UNSUPPORTED_SETTINGS };

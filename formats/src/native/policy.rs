@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
-use millrace_flow::model::{ExitMeaning, FailureEffect, Occasion, OnLost};
+use millrace_flow::model::{ExitMeaning, FailureEffect, Occasion, OnLost, RunAs};
 use millrace_flow::trigger::Trigger;
 use millrace_flow::{Flow, Job};
 
@@ -22,6 +22,8 @@ const EXIT_MEANINGS: &[(&str, ExitMeaning)] =
 pub(super) struct Defaults<'a> {
     pub job: Job,
     pub env: IndexMap<&'a str, Variable<'a>>,
+    /// The jobs that its `run_as` refers to.
+    pub user_references: Vec<JobReference<'a>>,
     /// Roughly the bytes that each job's copy takes.
     pub weight: usize,
 }
@@ -35,7 +37,7 @@ pub(super) struct Variable<'a> {
 impl<'a> Defaults<'a> {
     pub fn read(layers: [&Fields<'a>; 2], flow: &Flow, report: &mut Report) -> Self {
         let mut job = Job::default();
-        let mut envs = Vec::new();
+        let (mut envs, mut user) = (Vec::new(), None);
         for layer in layers {
             envs.extend(layer.get("env").copied());
             if let Some(&field) = layer.get("labels") {
@@ -45,14 +47,21 @@ impl<'a> Defaults<'a> {
                 let fields = defaults.fields(&keys::DEFAULTS, report);
                 apply(&mut job, &fields, report);
                 envs.extend(fields.get("env").copied());
+                user = fields.get("run_as").copied().or(user);
             }
         }
         let env = merged(envs, report);
-        let names = job.notify.values().flatten().chain(&job.limits).chain(&job.labels);
+        let names = (job.notify.values().flatten())
+            .chain(job.run_as.iter().map(|it| &it.user))
+            .chain(&job.limits)
+            .chain(&job.labels);
         let weight = (env.values().map(|field| field.key.len() + field.node.weight()))
             .chain(names.map(|name| size_of::<String>() + name.len()))
             .sum();
-        Self { job, env: read_env(&env, Sight::of_flow(flow), report), weight }
+        let sight = Sight::of_flow(flow);
+        let user_references = user.map(|field| references::in_templates(field, sight, report));
+        let user_references = user_references.unwrap_or_default();
+        Self { job, env: read_env(&env, sight, report), user_references, weight }
     }
 }
 
@@ -63,6 +72,7 @@ pub(super) fn apply(job: &mut Job, fields: &Fields<'_>, report: &mut Report) {
         match key {
             "pool" => job.pool = field.pool(report),
             "labels" => job.labels = labels(field, report),
+            "run_as" => job.run_as = field.set().and_then(|field| run_as(field, report)),
             "trigger" => {
                 let rules = Vec::from_iter(Trigger::ALL.iter().map(|&rule| (rule.as_str(), rule)));
                 job.trigger = field.choice(&rules, report).unwrap_or_default();
@@ -114,6 +124,14 @@ fn labels(field: Field<'_>, report: &mut Report) -> Vec<String> {
         field.error(report, format!("a job may ask for at most {MOST_LABELS} labels"));
     }
     labels
+}
+
+fn run_as(field: Field<'_>, report: &mut Report) -> Option<RunAs> {
+    let user = field.spelling(report)?;
+    if !references::is_template(user) && user.contains(char::is_whitespace) {
+        return field.must_be("the name of one Unix user", report);
+    }
+    Some(RunAs { user: user.to_owned(), only_where_mapped: false })
 }
 
 fn timeout(field: Field<'_>, report: &mut Report) -> Option<SignedDuration> {

@@ -29,7 +29,7 @@ jobs:
   one:
     run: x
     depends_on: [two] #! did you mean `needs`?
-    run_as: etl #! not supported by this version
+    run_as: etl and root #! one Unix user
     trigger: one_faild #! did you mean `one_failed`?
     retries: -1 #! a whole number from 0
     retry_backoff: 0.5 #! at least 1

@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 
 use super::*;
 use crate::host::engine::wit::http::{HttpError, Request};
+use crate::host::http::Hosts;
 
 /// Answers `/STATUS?URL` with that redirect, and anything else with a summary of the request.
 struct Server {
@@ -62,6 +63,10 @@ fn get(url: String) -> Request {
     Request { method: "GET".into(), url, headers, body, follow_redirects: true, timeout_ms: None }
 }
 
+fn asking(asked: &[String]) -> Hosts<'_> {
+    Hosts { asked, limit: None }
+}
+
 #[tokio::test]
 async fn loopback_needs_consent_by_address_or_by_name() {
     let server = Server::start().await;
@@ -86,7 +91,7 @@ async fn hosts_are_checked_on_every_hop() {
 
     let headers = vec![("Host".into(), other.address.clone())];
     let request = Request { headers, ..get(allowed.url("")) };
-    let sent = trial.host.http.send(request, std::slice::from_ref(&allowed.address)).await;
+    let sent = trial.host.http.send(request, asking(std::slice::from_ref(&allowed.address))).await;
     assert_fails(sent.map_err(|fault| fault.to_string()), &refusal);
     assert_eq!((allowed.hits(), other.hits()), (1, 0));
 }
@@ -114,10 +119,10 @@ async fn redirects_bodies_and_waits_are_bounded() {
     assert_fails(trial.outcome("post", "no url").await, "`no url` is not a URL");
 
     let any = ["*".to_owned()];
-    let huge = trial.host.http.send(get(server.url("huge")), &any).await.unwrap().unwrap();
+    let huge = trial.host.http.send(get(server.url("huge")), asking(&any)).await.unwrap().unwrap();
     assert_eq!((huge.body.len(), huge.truncated), (crate::host::http::MAX_BODY, true));
     let request = Request { timeout_ms: Some(20), ..get(server.url("silent")) };
-    let silent = trial.host.http.send(request, &any).await.unwrap();
+    let silent = trial.host.http.send(request, asking(&any)).await.unwrap();
     assert!(matches!(silent, Err(HttpError::Interrupted(_))), "{silent:?}");
 }
 
