@@ -180,6 +180,14 @@ CREATE TABLE attempts (
     PRIMARY KEY (run_id, position, number)
 ) /* clustered */;
 
+-- Logs that an agent is still to send, as storage was away when it reported their results.
+CREATE TABLE owed_logs (
+    assignment TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    run_id BIGINT NOT NULL,
+    log_bytes BIGINT NOT NULL
+);
+
 CREATE TABLE idempotency_keys (
     team TEXT NOT NULL,
     name TEXT NOT NULL,

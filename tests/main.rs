@@ -37,6 +37,7 @@ mod sharing;
 mod spark;
 mod sql;
 mod stopping;
+mod storage;
 mod triggers;
 mod type_yaml;
 mod waits;

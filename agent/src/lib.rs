@@ -34,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::areas::Areas;
-use crate::attempt::{Journals, UPLOADS_AT_ONCE};
+use crate::attempt::{Journals, OwedLogs, UPLOADS_AT_ONCE};
 pub use crate::config::{Config, ConfigFile};
 use crate::folder::Folder;
 use crate::host::Host;
@@ -56,6 +56,9 @@ struct Services {
     tickets: Tickets,
     journals: Arc<Journals>,
     uploads: Semaphore,
+    owed_logs: OwedLogs,
+    /// When a download last failed, and what its job said of that.
+    hindrance: Mutex<Option<(tokio::time::Instant, String)>>,
 }
 
 /// Runs an agent until `shutdown`, which leaves its jobs running for the next start to pick up,
@@ -105,9 +108,22 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     );
     let server = Server::new(config.servers()?, joined.credential).renewing_with(joined.renewal);
     let uploads = Semaphore::new(UPLOADS_AT_ONCE);
-    let services =
-        Services { config, server, host, supervisors, policy, areas, tickets, journals, uploads };
-    sync::Loop::new(Arc::new(services), &folder, recovered).run(&shutdown).await
+    let services = Services {
+        config,
+        server,
+        host,
+        supervisors,
+        policy,
+        areas,
+        tickets,
+        journals,
+        uploads,
+        owed_logs: OwedLogs::new(folder.part("logs")?),
+        hindrance: Mutex::default(),
+    };
+    let services = Arc::new(services);
+    let _owed = AbortOnDropHandle::new(tokio::spawn(attempt::keep_sending_owed(services.clone())));
+    sync::Loop::new(services, &folder, recovered).run(&shutdown).await
 }
 
 /// What our mutexes guard stays usable after one attempt has panicked.

@@ -12,8 +12,10 @@ use millrace_protocol::agent::{
 };
 use millrace_protocol::api::Problem;
 use millrace_protocol::client::Servers;
+use millrace_protocol::parcel::Parcel;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use tokio::io::{AsyncWriteExt, BufWriter};
+use tokio_util::io::ReaderStream;
 
 use crate::wait::Backoff;
 
@@ -25,6 +27,9 @@ pub enum CallError {
     /// Trying again may help.
     #[error("{0}")]
     Away(String),
+    /// The server is there, but its storage takes no log for now.
+    #[error("{0}")]
+    NoStorage(String),
     #[error("{detail}")]
     Refused { status: StatusCode, detail: String },
     #[error("{0}")]
@@ -78,6 +83,27 @@ impl Server {
     ) -> Result<(), CallError> {
         let request = self.request(Method::PUT, &format!("assignments/{id}/log?offset={offset}"));
         self.send(request.body(chunk).timeout(3 * PATIENCE)).await.map(drop)
+    }
+
+    pub async fn check_storage(&self, id: AssignmentId) -> Result<(), CallError> {
+        self.download(id, "storage").await.map(drop)
+    }
+
+    pub async fn put_parcel(
+        &self,
+        id: AssignmentId,
+        parcel: &Parcel,
+        file: &Path,
+    ) -> Result<(), CallError> {
+        /// Bytes a second. A slower upload is taken to have stalled.
+        const SLOWEST: u64 = 256 * 1024;
+        let pieces = ReaderStream::with_capacity(tokio::fs::File::open(file).await?, 256 * 1024);
+        let request =
+            self.request(Method::PUT, &format!("assignments/{id}/parcels/{}", parcel.digest));
+        let patience = 6 * PATIENCE + Duration::from_secs(parcel.bytes / SLOWEST);
+        self.send(request.body(reqwest::Body::wrap_stream(pieces)).timeout(patience))
+            .await
+            .map(drop)
     }
 
     pub async fn plugin(&self, id: AssignmentId) -> Result<Vec<u8>, CallError> {
@@ -136,6 +162,9 @@ async fn accepted(response: Response) -> Result<Response, CallError> {
     }
     let problem = response.json::<Problem>().await;
     let detail = problem.map_or_else(|_| format!("the server answered {status}"), |it| it.detail);
+    if status == StatusCode::INSUFFICIENT_STORAGE {
+        return Err(CallError::NoStorage(detail));
+    }
     let is_busy = matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
     if status.is_server_error() || is_busy {
         return Err(CallError::Away(detail));

@@ -14,9 +14,9 @@ pub fn client(work: impl Future<Output = Outcome>) -> Outcome {
     block_on(Builder::new_current_thread(), "warn", work)
 }
 
-/// For a server or an agent.
+/// For a server or an agent. HDFS's client would log each of its retries.
 pub fn service(work: impl Future<Output = Outcome>) -> Outcome {
-    block_on(Builder::new_multi_thread(), "warn,millrace=info", work)
+    block_on(Builder::new_multi_thread(), "warn,millrace=info,hdfs_native=off", work)
 }
 
 /// For both at once, behind a command whose own output matters more than their logs.

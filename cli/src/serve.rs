@@ -29,9 +29,12 @@ pub struct ServerArgs {
     /// A PostgreSQL URL, instead of SQLite in DIR
     #[arg(long, value_name = "URL", env = "MILLRACE_DATABASE", hide_env_values = true)]
     database: Option<String>,
-    /// Where projects, plugins and logs are stored, instead of DIR
+    /// Where projects, plugins, artifacts and logs go instead of DIR: a folder, s3:// or hdfs://
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
+    /// With no AWS_ACCESS_KEY_ID, reach S3 with this machine's or container's own role
+    #[arg(long, requires = "storage")]
+    storage_instance_credentials: bool,
     /// How long an agent may be silent before its jobs are lost, such as 90s
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lost_after: Option<Duration>,
@@ -64,6 +67,7 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
     let mut config = server_config(args.data);
     config.database = args.database.filter(|url| !url.is_empty());
     config.storage = args.storage;
+    config.instance_credentials = args.storage_instance_credentials;
     config.allow_loopback = args.allow_loopback;
     config.lost_after = args.lost_after.unwrap_or(config.lost_after);
     args.identity.apply(&mut config);

@@ -93,13 +93,6 @@ impl From<sqlx::Error> for Error {
     }
 }
 
-impl From<object_store::Error> for Error {
-    fn from(error: object_store::Error) -> Self {
-        tracing::warn!("storage failed: {error}");
-        Self::unavailable("storage is unavailable; try again shortly")
-    }
-}
-
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         match error.kind() {

@@ -7,7 +7,7 @@ use millrace_protocol::api::{Readiness, ServerRole};
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::replicas::{Standing, storage_mark};
+use crate::replicas::Standing;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 const LEAST_FREE_BYTES: u64 = 1 << 20;
@@ -36,7 +36,7 @@ pub async fn readiness(app: &App) -> Readiness {
             _ => Err(Error::unavailable("none is known")),
         }
     };
-    let storage = async { app.storage.has(&storage_mark("any")).await.map(drop) };
+    let storage = async { app.storage.check() };
     let disk = async {
         let folder = app.scratch.clone();
         let disk = tokio::task::spawn_blocking(move || rustix::fs::statvfs(&folder)).await?;

@@ -7,22 +7,26 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{Stream, stream};
 use millrace_flow::context::RunFacts;
 use millrace_flow::graph::JobIndex;
 use millrace_protocol::agent::AssignmentId;
+use object_store::PutPayload;
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutPayload};
 
 use crate::error::{Error, Result};
-use crate::storage::Storage;
+use crate::storage::{Storage, run_folder};
 
 /// Pieces under this size are merged, whenever a log has gained `MERGE_AFTER` and when it ends.
 const SMALL: u64 = 1 << 20;
 const MERGE_AFTER: u32 = 64;
 const READ_AT_ONCE: u64 = 1 << 20;
+/// The pauses, in milliseconds, of a reader that waits for what an agent still owes. Once storage
+/// is back, an agent sends it in about this time.
+const AWAIT_OWED: [u64; 7] = [0, 50, 200, 750, 1000, 1500, 1500];
 
 pub struct Logs {
     storage: Storage,
@@ -42,6 +46,8 @@ pub struct Reader {
     pieces: Vec<Range<u64>>,
     tail: Bytes,
     pub length: u64,
+    /// Why the attempt may have printed more than this.
+    pub incomplete: Option<&'static str>,
 }
 
 impl Logs {
@@ -50,9 +56,7 @@ impl Logs {
     }
 
     pub fn of(&self, run: &RunFacts, job: JobIndex, attempt: u32) -> Log {
-        let (run_folder, attempt) =
-            (format!("{}-{}", run.id, run.uuid), format!("{job}.{attempt}"));
-        let folder = Path::from_iter(["teams", &run.team, "logs", &run_folder, &attempt]);
+        let folder = run_folder(run, "logs").join(format!("{job}.{attempt}"));
         Log { storage: self.storage.clone(), folder: Arc::new(folder) }
     }
 
@@ -65,7 +69,9 @@ impl Logs {
     ) -> Result<()> {
         let log = self.of(run, id.job as JobIndex, id.attempt);
         let size = bytes.len() as u64;
-        log.storage.0.put(&log.path(&(offset..offset + size)), bytes.into()).await?;
+        // A result waits for this answer, so it does not wait for storage that is known to be away.
+        self.storage.check()?;
+        log.storage.put(&log.path(&(offset..offset + size)), bytes.into()).await?;
         if size < SMALL {
             let mut unmerged = self.unmerged.lock().unwrap_or_else(PoisonError::into_inner);
             let (log, count) = unmerged.entry(id).or_insert((log, 0));
@@ -92,10 +98,9 @@ impl Log {
 
     /// By start, the longest first.
     async fn pieces(&self) -> Result<Vec<Range<u64>>> {
-        let objects: Vec<_> = self.storage.0.list(Some(&self.folder)).try_collect().await?;
-        let mut pieces: Vec<_> = (objects.iter())
-            .filter_map(|object| {
-                let (start, end) = object.location.filename()?.split_once('-')?;
+        let mut pieces: Vec<_> = (self.storage.list(&self.folder).await?.iter())
+            .filter_map(|name| {
+                let (start, end) = name.split_once('-')?;
                 Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
             })
             .collect();
@@ -105,14 +110,27 @@ impl Log {
 
     /// `known_length` is the least that the log is known to hold, and `tail` ends there.
     pub async fn open(self, known_length: u64, tail: Vec<u8>) -> Result<Reader> {
-        let (mut pieces, mut length) = (Vec::new(), known_length);
-        if tail.is_empty() || known_length > tail.len() as u64 {
-            pieces = cover(self.pieces().await?);
+        let in_pieces = known_length.saturating_sub(tail.len() as u64);
+        let (mut pieces, mut stored) = (Vec::new(), 0);
+        if tail.is_empty() || in_pieces > 0 {
+            for pause in AWAIT_OWED {
+                if pause > 0 {
+                    tokio::time::sleep(Duration::from_millis(pause)).await;
+                }
+                pieces = cover(self.pieces().await?);
+                stored = pieces.last().map_or(0, |piece| piece.end);
+                if stored >= in_pieces {
+                    break;
+                }
+            }
         }
-        if tail.is_empty() {
-            length = length.max(pieces.last().map_or(0, |piece| piece.end));
-        }
-        Ok(Reader { log: self, pieces, tail: tail.into(), length })
+        let incomplete = (stored < in_pieces)
+            .then_some("storage lacks the rest; if it was away, the job's agent will send it");
+        let (length, tail) = match tail.is_empty() || incomplete.is_some() {
+            true => (stored, Bytes::new()),
+            false => (known_length, tail.into()),
+        };
+        Ok(Reader { log: self, pieces, tail, length, incomplete })
     }
 
     fn merge_in_background(&self) {
@@ -136,6 +154,7 @@ impl Log {
                 pieces: run.to_vec(),
                 tail: Bytes::new(),
                 length: whole.end,
+                incomplete: None,
             };
             let (mut parts, mut position) = (Vec::new(), whole.start);
             while position < whole.end {
@@ -143,9 +162,9 @@ impl Log {
                 position += part.len() as u64;
                 parts.push(part);
             }
-            self.storage.0.put(&self.path(&whole), PutPayload::from_iter(parts)).await?;
+            self.storage.put(&self.path(&whole), PutPayload::from_iter(parts)).await?;
             for piece in run {
-                self.storage.0.delete(&self.path(piece)).await?;
+                self.storage.delete(&self.path(piece)).await?;
             }
         }
         Ok(())
@@ -164,6 +183,11 @@ fn cover(mut pieces: Vec<Range<u64>>) -> Vec<Range<u64>> {
 }
 
 impl Reader {
+    pub fn cut_short(self, is_cut: bool) -> Self {
+        let why = is_cut.then_some("its agent was lost, with whatever it had not yet sent");
+        Self { incomplete: self.incomplete.or(why), ..self }
+    }
+
     pub fn stream(self, from: u64) -> impl Stream<Item = Result<Bytes>> {
         stream::try_unfold((self, from), async |(mut reader, position)| {
             if position >= reader.length {
@@ -186,9 +210,8 @@ impl Reader {
             if let Some(piece) = self.pieces.get(first_reaching) {
                 let end = piece.end.min(tail_start).min(position + READ_AT_ONCE);
                 let within = position - piece.start..end - piece.start;
-                match self.log.storage.0.get_range(&self.log.path(piece), within).await {
-                    Err(object_store::Error::NotFound { .. }) => {}
-                    read => return Ok(read?),
+                if let Some(bytes) = self.log.storage.read(&self.log.path(piece), within).await? {
+                    return Ok(bytes);
                 }
             }
             self.pieces = cover(self.log.pieces().await?);
@@ -202,6 +225,8 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::TryStreamExt;
+
     use super::*;
 
     async fn read(reader: Reader, from: u64) -> Vec<u8> {

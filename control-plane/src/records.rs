@@ -368,6 +368,9 @@ pub struct Placement {
     pub note: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub log_bytes: u64,
+    /// What it left with `artifacts:`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parcel: Option<Box<millrace_protocol::parcel::Parcel>>,
     /// What the plugin saved when it last went to sleep, and the log's length then.
     #[serde(skip_serializing_if = "is_default")]
     pub resume: Option<millrace_protocol::agent::Resume>,

@@ -43,6 +43,8 @@ pub struct Config {
     pub database: Option<String>,
     /// By default, a folder in `data`.
     pub storage: Option<String>,
+    /// With no keys, S3 may be reached with this machine's own role.
+    pub instance_credentials: bool,
     /// The components of the bundled job types.
     pub bundled: &'static [&'static [u8]],
     /// The component that runs `.type.yaml` files.
@@ -77,6 +79,7 @@ impl Config {
             data,
             database: None,
             storage: None,
+            instance_credentials: false,
             bundled,
             interpreter: &[],
             only_pool: None,
@@ -128,10 +131,8 @@ impl Server {
         let may_share = config.database.as_ref().is_some_and(|url| url.starts_with("postgres"));
         let seat = Seat::take(&data, may_share)
             .with_context(|| format!("cannot use {}", data.display()))?;
-        let storage = match &config.storage {
-            Some(location) => Storage::open(location)?,
-            None => Storage::in_folder(&data.join("objects"))?,
-        };
+        let storage =
+            Storage::open(config.storage.as_deref(), config.instance_credentials, &data).await?;
         let url = config.database.unwrap_or_else(|| sqlite_url(&data.join("millrace.db")));
         let (store, catalog) =
             tokio::try_join!(Store::connect(&url), store_bundled(&storage, config.bundled))?;
@@ -281,7 +282,7 @@ async fn store_bundled(
         let manifest =
             millrace_formats::plugin::manifest_of(component).map_err(|error| anyhow!(error))?;
         let digest = millrace_formats::plugin::digest(component);
-        storage.put_once(&plugin_path(None, &digest), component.into()).await?;
+        storage.provide(plugin_path(None, &digest), component).await;
         catalog.insert(Arc::new(PluginRecord { owner: None, digest, manifest, withdrawn: false }));
     }
     Ok(catalog)

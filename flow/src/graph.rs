@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::context::{Context, RunFacts, Upstream};
 use crate::dating::Dating;
+use crate::handover::{self, Lineage};
 use crate::links::{FlowName, LinkKind};
 use crate::model::Dialect;
 use crate::properties::{self, Level};
@@ -25,6 +26,7 @@ pub struct Graph {
     job_types: BTreeSet<String>,
     job_pools: BTreeSet<Option<String>>,
     dating: Dating,
+    lineage: Lineage,
     links: Vec<(FlowName, LinkKind)>,
 }
 
@@ -66,6 +68,8 @@ impl Graph {
                 nodes[index].references = template::references(&job.with, &job.env);
                 let in_user = job.run_as.as_ref().and_then(|it| template::check(&it.user).ok());
                 nodes[index].references.extend(in_user.unwrap_or_default());
+                let patterns = handover::as_values(&job.artifacts);
+                nodes[index].references.extend(template::references(&patterns, &BTreeMap::new()));
             }
             if job.when.is_some() || job.for_each.is_some() {
                 let mut references = template::references(&for_each_values(job), &BTreeMap::new());
@@ -87,6 +91,7 @@ impl Graph {
             job_types: runnable().map(|job| job.job_type.clone()).collect(),
             job_pools: runnable().map(|job| job.pool.clone()).collect(),
             dating: Dating::new(&flow)?,
+            lineage: Lineage::new(&flow, &nodes, &order),
             links: flow.links().collect(),
             flow,
             nodes,
@@ -101,6 +106,10 @@ impl Graph {
 
     pub fn dating(&self) -> &Dating {
         &self.dating
+    }
+
+    pub fn lineage(&self) -> &Lineage {
+        &self.lineage
     }
 
     pub fn links(&self) -> &[(FlowName, LinkKind)] {

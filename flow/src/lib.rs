@@ -6,6 +6,7 @@ pub mod cron;
 pub mod dating;
 pub mod diagnostic;
 pub mod graph;
+pub mod handover;
 pub mod job_type;
 pub mod links;
 pub mod model;

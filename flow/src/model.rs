@@ -63,6 +63,8 @@ pub struct Flow {
     /// Moves a logical date that was not given, as the `add` filter would: `-1d` is yesterday.
     pub date_offset: Option<String>,
     pub start_on: Vec<StartOn>,
+    /// Each attempt has a copy of the project to itself, on any agent of its pool.
+    pub isolated: bool,
     /// The other teams whose flows may depend on this one.
     pub visible_to: Vec<String>,
     pub deadline: Option<Deadline>,
@@ -202,6 +204,9 @@ pub struct Job {
     pub control: Option<Control>,
     #[serde(skip_serializing_if = "is_default")]
     pub with: Object,
+    /// Patterns of the files that it hands to its descendants.
+    #[serde(skip_serializing_if = "is_default")]
+    pub artifacts: Vec<String>,
     /// A list, or a template that gives one. The job is run once for each item.
     #[serde(skip_serializing_if = "is_default")]
     pub for_each: Option<Value>,

@@ -10,7 +10,7 @@ use crate::yaml::{self, Node};
 use crate::{Report, parse_bytes};
 
 const fn keys(owner: &'static str, known: &'static [&'static [&'static str]]) -> Keys {
-    Keys { owner, known, unsupported: &[] }
+    Keys { owner, known }
 }
 
 const FILE: Keys = keys("the file", &[&["teams"]]);

@@ -8,8 +8,11 @@
 //! | `GET /assignments/{id}/bundle`, `/plugin` | the credential | the zip, the component |
 //! | `GET /assignments/{id}/artifacts/{digest}` | the credential | the file |
 //! | `PUT /assignments/{id}/log?offset=` | the credential | up to [`MAX_LOG_CHUNK`] masked bytes |
+//! | `GET, PUT /assignments/{id}/parcels/{digest}` | the credential | a [`Parcel`] of the run |
+//! | `GET /assignments/{id}/storage` | the credential | 204 if storage takes writes |
 //!
-//! The `/assignments` calls answer 404 unless the assignment is this agent's and has no result yet.
+//! A log that storage cannot take gets 507. It may then be sent after a result with `owes_log`.
+//! Otherwise `/assignments` calls answer 404 unless it is this agent's and has no result yet.
 //! Any call answers 401 once the credential has expired, and `/renew` only for a removed agent.
 //! A sync answers 409 while another copy holds the credential.
 
@@ -20,10 +23,11 @@ use std::time::Duration;
 
 use millrace_flow::Object;
 use millrace_flow::context::{Context, Secret};
-use millrace_flow::model::{Dialect, RunAs};
+use millrace_flow::model::{Dialect, RunAs, is_default};
 use serde::{Deserialize, Serialize};
 
 use crate::offer::{Load, Offer};
+use crate::parcel::{Handover, Parcel};
 
 pub const PREFIX: &str = "/agent/v1";
 
@@ -208,6 +212,8 @@ pub struct Assignment {
     /// By what the job's text calls them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub artifacts: BTreeMap<String, ArtifactRef>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handover: Handover,
     /// What is left of the attempt's timeout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
@@ -250,6 +256,9 @@ pub struct WorkspaceId {
     pub salt: u32,
     /// Rises when a rerun asks for a fresh one.
     pub generation: u32,
+    /// In an isolated flow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_for: Option<AssignmentId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -299,19 +308,35 @@ pub struct Report {
     /// The workspace's path on the agent's host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub directory: Option<String>,
-    /// The length of the attempt's whole log. All but `log_tail` was uploaded before this report.
+    /// The length of the attempt's whole log. All but `log_tail` is stored, unless `owes_log`.
     #[serde(default)]
     pub log_bytes: u64,
     /// The log's last bytes. Empty when the leg ends asleep.
     #[serde(default, skip_serializing_if = "Vec::is_empty", with = "base64_bytes")]
     pub log_tail: Vec<u8>,
+    /// Storage was away, so the agent keeps the rest of the log and sends it later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owes_log: bool,
+    /// The job's `artifacts`, which are stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parcel: Option<Parcel>,
 }
 
 impl Report {
     /// With no outputs and no log.
     pub fn new(id: AssignmentId, ending: Ending) -> Self {
         let (outputs, command, directory, log_bytes, log_tail) = Default::default();
-        Self { id, ending, outputs, command, directory, log_bytes, log_tail }
+        Self {
+            id,
+            ending,
+            outputs,
+            command,
+            directory,
+            log_bytes,
+            log_tail,
+            owes_log: false,
+            parcel: None,
+        }
     }
 }
 

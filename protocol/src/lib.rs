@@ -5,6 +5,7 @@ pub mod agent;
 pub mod api;
 pub mod client;
 pub mod offer;
+pub mod parcel;
 
 /// `bytes` random bytes from the operating system, in hexadecimal.
 pub fn random_hex(bytes: usize) -> String {

@@ -67,6 +67,10 @@ impl Relay {
         relay
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     pub fn set(&self, link: Link) {
         let mut state = self.shared.state.lock().unwrap();
         // A stream with a hole in it is not something that TCP delivers.

@@ -74,8 +74,11 @@ pub struct Server {
 
 impl Server {
     pub fn start(database: Database) -> Self {
-        let site = Rc::new(Site::new());
-        let mut process = spawn(&site, &database, "127.0.0.1:0", &[]);
+        Self::start_in(Rc::new(Site::new()), database, &[])
+    }
+
+    pub fn start_in(site: Rc<Site>, database: Database, options: &[&str]) -> Self {
+        let mut process = spawn(&site, &database, "127.0.0.1:0", options);
         Self { url: process.line_after("Listening on "), process, database, site }
     }
 

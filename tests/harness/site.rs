@@ -1,6 +1,6 @@
 //! One test's folder, and the processes that it started there.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,8 @@ use super::{Finished, Process, eventually, is_alive};
 pub struct Site {
     root: PathBuf,
     started: Cell<u32>,
+    /// Variables for the servers that are started from now on, and for nothing else.
+    pub server_env: RefCell<Vec<(&'static str, String)>>,
     _folder: TempDir,
 }
 
@@ -23,6 +25,7 @@ impl Site {
         let site = Self {
             root: folder.path().canonicalize().unwrap(),
             started: Cell::new(0),
+            server_env: RefCell::default(),
             _folder: folder,
         };
         for folder in ["output", "tmp", ".cache/millrace"] {
@@ -61,6 +64,9 @@ impl Site {
         command.args(args).current_dir(&self.root).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", self.path("tmp"));
         command.env("HOME", &self.root).env("SITE", &self.root);
+        if args.first() == Some(&"server") {
+            command.envs(self.server_env.borrow().clone());
+        }
         command
     }
 

@@ -177,3 +177,18 @@ fn another_users_tree_outlives_the_agent_and_is_still_ended_with_its_files() {
     run.ends("cancelled");
     assert!(jobs.iter().all(|(pid, _, outputs)| !is_alive(*pid) && !Path::new(outputs).exists()));
 }
+
+#[test]
+#[ignore = "needs root and $MILLRACE_TEST_USERS"]
+fn artifacts_are_read_as_one_user_and_delivered_as_the_next() {
+    let host = Host::with_users("team.sales.users = ['ANN', 'BOB']");
+    let _agent = host.start();
+    let flow = r#"pool: main
+workspace: isolated
+jobs:
+  make: { run: "mkdir out; echo one > out/rows; chmod 600 out/rows", artifacts: out }
+  use: { needs: [make], run_as: BOB, run: "stat -c '%U %a' out/rows; cat out/rows; touch out/more" }"#;
+    let run = host.owner.deploy_and_start(&with_names(flow));
+    run.ends("succeeded");
+    assert_eq!(run.log("use", ""), with_names("BOB 600\none\n"));
+}

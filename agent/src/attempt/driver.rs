@@ -144,7 +144,7 @@ impl<'a> Driver<'a> {
             None => {
                 let event = self.begin()?;
                 self.limits.reached().map_or(Ok(()), Err)?;
-                (event, self.limits.bound(self.prepare()).await??)
+                (event, self.prepare_to_begin().await?)
             }
         };
         let ending = loop {
@@ -176,12 +176,11 @@ impl<'a> Driver<'a> {
         self.services.areas.of(&self.assignment.context.run.team)
     }
 
-    async fn prepare(&self) -> Result<Prepared, Ending> {
+    pub async fn prepare(&self) -> Result<Prepared, Ending> {
         self.permit.check_team().map_err(fatal)?;
         let Self { services, assignment, .. } = self;
         let (server, id) = (&services.server, assignment.id);
-        let waiting =
-            |cause: &str| self.show(Some(format!("waiting to download its files: {cause}")));
+        let waiting = |cause: &str| self.download_failed(cause);
 
         let component = async {
             let component = persist(|| server.plugin(id), waiting).await?;
@@ -204,6 +203,7 @@ impl<'a> Driver<'a> {
             let made =
                 self.area().workspaces.prepare(workspace, self.permit.account(), download).await;
             made.map_err(|error| failure(error.reason, error.retryable))?;
+            self.take_over(&self.area().workspaces.path(workspace.id)).await?;
         }
         for artifact in assignment.artifacts.values() {
             self.show(Some(format!("fetching artifact {}@{}", artifact.name, artifact.version)));

@@ -3,8 +3,10 @@
 mod checkpoint;
 mod command;
 mod driver;
+mod handover;
 mod journal;
 mod outputs;
+mod owed;
 mod recovery;
 pub mod settings;
 mod upload;
@@ -17,12 +19,13 @@ pub use journal::{Journal, Journals};
 use millrace_protocol::agent::{
     Assignment, AssignmentId, Ending, MAX_LOG_TAIL, MAX_MESSAGE, Progress, Report,
 };
+pub use owed::{OwedLogs, keep_sending_owed};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 pub use upload::UPLOADS_AT_ONCE;
 
 use self::driver::Driver;
-use self::upload::Upload;
+use self::upload::{Logged, Upload};
 use crate::Services;
 use crate::mask::Masker;
 use crate::supervisor::Record;
@@ -66,9 +69,18 @@ pub fn run(
             tokio::join!(upload.follow(), forward(watched, progress), renew);
             pending().await
         };
-        let ending = tokio::select! {
+        let work = async {
+            match driver.drive().await {
+                Ending::Succeeded => match driver.hand_on().await {
+                    Ok(parcel) => (Ending::Succeeded, parcel),
+                    Err(ending) => (ending, None),
+                },
+                ending => (ending, None),
+            }
+        };
+        let (ending, parcel) = tokio::select! {
             biased;
-            ending = driver.drive() => ending,
+            ended = work => ended,
             never = keep_server_informed => never,
         };
 
@@ -76,13 +88,14 @@ pub fn run(
         if driver.journal.may_have_log || !may_ride || driver.unwritten.len() > MAX_LOG_TAIL {
             driver.write_log();
         }
-        let (log_bytes, log_tail) = if driver.journal.may_have_log {
+        let logged = if driver.journal.may_have_log {
             if let Err(error) = driver.log.seal() {
                 tracing::warn!("the end of the log of attempt {id} is lost: {error}");
             }
             upload.finish(may_ride).await
         } else {
-            (logged_before + driver.unwritten.len() as u64, driver.unwritten)
+            let bytes = logged_before + driver.unwritten.len() as u64;
+            Logged { bytes, tail: driver.unwritten, is_owed: false }
         };
         if !assignment.artifacts.is_empty() {
             area.artifacts.release(id).await;
@@ -95,8 +108,10 @@ pub fn run(
             outputs: driver.memory.outputs,
             command: driver.memory.command,
             directory: assignment.context.workspace.clone(),
-            log_bytes,
-            log_tail,
+            log_bytes: logged.bytes,
+            log_tail: logged.tail,
+            owes_log: logged.is_owed,
+            parcel,
             ..bare_report(id, ending)
         };
         (report, driver.journal)
@@ -138,15 +153,7 @@ pub fn abandon(services: Arc<Services>, journal: Journal) -> impl Future<Output 
 }
 
 pub fn bare_report(id: AssignmentId, ending: Ending) -> Report {
-    Report {
-        id,
-        ending,
-        outputs: Default::default(),
-        command: None,
-        directory: None,
-        log_bytes: 0,
-        log_tail: Vec::new(),
-    }
+    Report::new(id, ending)
 }
 
 /// A failure that another attempt would only repeat. `reason` holds no secret.

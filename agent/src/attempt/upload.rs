@@ -32,6 +32,13 @@ pub struct Upload<'a> {
     given_up: bool,
 }
 
+/// What a result says of its attempt's log.
+pub struct Logged {
+    pub bytes: u64,
+    pub tail: Vec<u8>,
+    pub is_owed: bool,
+}
+
 impl<'a> Upload<'a> {
     pub fn new(services: &'a Services, id: AssignmentId, path: PathBuf, base: u64) -> Self {
         Self { services, id, path, base, sent: 0, in_doubt: None, given_up: false }
@@ -41,30 +48,53 @@ impl<'a> Upload<'a> {
     pub async fn follow(&mut self) {
         let began = Instant::now();
         loop {
-            self.send_up_to(self.length(), 0).await;
+            self.send_all().await;
             tokio::time::sleep((began.elapsed() / 100).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         }
     }
 
-    /// Sends the rest, but for what may ride with the result, which it returns with the length of
-    /// the attempt's whole log.
-    pub async fn finish(mut self, may_ride: bool) -> (u64, Vec<u8>) {
+    /// For a log that has ended, of which the server has `sent` bytes.
+    pub async fn send_from(mut self, sent: u64) {
+        self.sent = sent;
+        self.send_all().await;
+    }
+
+    /// Sends the rest, but for what may ride with the result. What storage cannot take is owed.
+    pub async fn finish(mut self, may_ride: bool) -> Logged {
         let length = self.length();
-        self.send_up_to(length, if may_ride { MAX_LOG_TAIL as u64 } else { 0 }).await;
+        if !self.send_up_to(length, if may_ride { MAX_LOG_TAIL as u64 } else { 0 }).await {
+            match self.services.owed_logs.add(self.id, &self.path, self.base, self.sent).await {
+                Ok(()) => {
+                    return Logged { bytes: self.base + length, tail: Vec::new(), is_owed: true };
+                }
+                Err(error) => {
+                    tracing::warn!("the result of {} waits for its log: {error}", self.id)
+                }
+            }
+            self.send_all().await;
+        }
         let mut tail = Vec::new();
         if !self.given_up && self.sent < length {
             tail = read(&self.path, self.sent, length - self.sent).unwrap_or_default();
         }
-        (self.base + self.sent + tail.len() as u64, tail)
+        Logged { bytes: self.base + self.sent + tail.len() as u64, tail, is_owed: false }
     }
 
     fn length(&self) -> u64 {
         self.path.metadata().map_or(0, |metadata| metadata.len())
     }
 
-    async fn send_up_to(&mut self, length: u64, leaving: u64) {
+    async fn send_all(&mut self) {
         let mut backoff = Backoff::SERVER;
-        while !self.given_up && (self.in_doubt.is_some() || self.sent + leaving < length) {
+        while !self.send_up_to(self.length(), 0).await {
+            backoff.wait().await;
+        }
+    }
+
+    /// Waits out a server that is away, but returns false at once if its storage is.
+    async fn send_up_to(&mut self, length: u64, leaving: u64) -> bool {
+        let mut backoff = Backoff::SERVER;
+        while !self.given_up && self.sent + leaving < length {
             let size = self.in_doubt.unwrap_or_else(|| CHUNK.min(length - self.sent));
             self.in_doubt = Some(size);
             match self.send(size).await {
@@ -74,12 +104,14 @@ impl<'a> Upload<'a> {
                     backoff = Backoff::SERVER;
                 }
                 Err(CallError::Away(_)) => backoff.wait().await,
+                Err(CallError::NoStorage(_)) => return false,
                 Err(error) => {
                     tracing::warn!("the log of attempt {} stays incomplete: {error}", self.id);
                     self.given_up = true;
                 }
             }
         }
+        true
     }
 
     async fn send(&self, size: u64) -> Result<(), CallError> {

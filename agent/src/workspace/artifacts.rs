@@ -78,7 +78,7 @@ impl Artifacts {
     }
 
     /// `None` if not even a fresh download has the digest.
-    async fn copy<F: Future<Output = Result<(), CallError>>>(
+    pub async fn copy<F: Future<Output = Result<(), CallError>>>(
         &self,
         artifact: &ArtifactRef,
         download: impl FnOnce(PathBuf) -> F,
@@ -102,7 +102,7 @@ impl Artifacts {
             }
             held = turn.lock().await;
         }
-        let draft = NamedTempFile::new_in(&self.root)?.into_temp_path();
+        let draft = self.draft()?;
         download(draft.to_path_buf()).await?;
         let source = File::open(&draft)?;
         let (place, room) = (cached.clone(), self.cap.saturating_sub(artifact.bytes));
@@ -113,6 +113,10 @@ impl Artifacts {
         .await?;
         drop(held);
         Ok(copy_of(source).await?)
+    }
+
+    pub fn draft(&self) -> io::Result<TempPath> {
+        Ok(NamedTempFile::new_in(&self.root)?.into_temp_path())
     }
 
     pub async fn release(&self, attempt: AssignmentId) {

@@ -1,4 +1,5 @@
-//! Workspaces: one copy of the project for each run, shared by its jobs on this agent.
+//! Workspaces: one copy of the project for each run, shared by its jobs on this agent, or in an
+//! isolated flow one for each attempt.
 //!
 //! A workspace appears and disappears by a rename, so one that exists is whole. A file beside it
 //! marks it as kept for a rerun, and says by its age since when.
@@ -6,12 +7,13 @@
 mod artifacts;
 mod bundles;
 mod contents;
+pub mod parcels;
 mod scratch;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -55,6 +57,7 @@ struct State {
     known: BTreeMap<WorkspaceId, Known>,
     /// How many attempts each run has here, by its id and salt.
     users: HashMap<(i64, u32), usize>,
+    attempts: HashSet<AssignmentId>,
 }
 
 #[derive(Default)]
@@ -71,15 +74,17 @@ struct Kept {
     bytes: Option<u64>,
 }
 
-/// While it lives, no workspace of its run is deleted.
-pub struct Lease(Arc<Workspaces>, (i64, u32));
+/// While it lives, no workspace that its attempt may use is deleted.
+pub struct Lease(Arc<Workspaces>, AssignmentId);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let users = &mut locked(&self.0.state).users;
-        match users.get_mut(&self.1) {
+        let State { users, attempts, .. } = &mut *locked(&self.0.state);
+        let run = (self.1.run, self.1.salt);
+        attempts.remove(&self.1);
+        match users.get_mut(&run) {
             Some(count @ 2..) => *count -= 1,
-            _ => _ = users.remove(&self.1),
+            _ => _ = users.remove(&run),
         }
     }
 }
@@ -117,13 +122,15 @@ impl Workspaces {
     }
 
     pub fn lease(self: &Arc<Self>, attempt: AssignmentId) -> Lease {
-        let run = (attempt.run, attempt.salt);
-        *locked(&self.state).users.entry(run).or_default() += 1;
-        Lease(self.clone(), run)
+        let mut state = locked(&self.state);
+        *state.users.entry((attempt.run, attempt.salt)).or_default() += 1;
+        state.attempts.insert(attempt);
+        Lease(self.clone(), attempt)
     }
 
     pub fn path(&self, id: WorkspaceId) -> PathBuf {
-        self.root.join(format!("{}-{:08x}-{}", id.run, id.salt, id.generation))
+        let name = format!("{}-{:08x}-{}", id.run, id.salt, id.generation);
+        self.root.join(id.only_for.map_or(name.clone(), |attempt| format!("{name}_{attempt}")))
     }
 
     /// Makes the workspace, or brings it to its project version.
@@ -251,7 +258,10 @@ impl Workspaces {
 
 impl State {
     fn is_in_use(&self, id: WorkspaceId) -> bool {
-        self.users.contains_key(&(id.run, id.salt))
+        match id.only_for {
+            Some(attempt) => self.attempts.contains(&attempt),
+            None => self.users.contains_key(&(id.run, id.salt)),
+        }
     }
 
     fn kept(&self) -> Vec<(WorkspaceId, Kept)> {
@@ -265,11 +275,16 @@ fn marker(workspace: &Path) -> PathBuf {
 }
 
 fn parse_name(name: &str) -> Option<WorkspaceId> {
+    let (name, only_for) = match name.split_once('_') {
+        Some((name, attempt)) => (name, Some(attempt.parse().ok()?)),
+        None => (name, None),
+    };
     let (run, rest) = name.split_once('-')?;
     let (salt, generation) = rest.split_once('-')?;
     Some(WorkspaceId {
         run: run.parse().ok()?,
         salt: u32::from_str_radix(salt, 16).ok()?,
         generation: generation.parse().ok()?,
+        only_for,
     })
 }

@@ -12,7 +12,7 @@ struct Fixture {
 }
 
 fn id(run: i64) -> WorkspaceId {
-    WorkspaceId { run, salt: 7, generation: 0 }
+    WorkspaceId { run, salt: 7, generation: 0, only_for: None }
 }
 
 impl Fixture {

@@ -203,6 +203,7 @@ fn assignment(
         context: context(graph, index, facts, settings),
         workspace: None,
         artifacts: BTreeMap::new(),
+        handover: Default::default(),
         timeout_ms: None,
         resume: None,
     })

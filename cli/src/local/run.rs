@@ -80,9 +80,12 @@ pub fn run(
             let directories: BTreeSet<_> =
                 jobs.iter().filter_map(|job| job.directory.as_ref()).collect();
             if jobs.iter().all(|job| job.state != JobState::Failed || job.directory.is_none()) {
-                directories
-                    .iter()
-                    .for_each(|path| out.print(format!("Its files are in {}\n", inert(path))));
+                // The many workspaces of an isolated flow are side by side.
+                let first = directories.first().map(|path| match directories.len() {
+                    1 => path.as_str(),
+                    _ => path.rsplit_once('/').map_or(path.as_str(), |(parent, _)| parent),
+                });
+                first.inspect(|path| out.print(format!("Its files are in {}\n", inert(path))));
             }
             workspaces.extend(directories.into_iter().map(PathBuf::from));
             Ok(status)

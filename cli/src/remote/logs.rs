@@ -2,7 +2,7 @@
 
 use clap::Args;
 use millrace_protocol::api::Job;
-use millrace_protocol::client::{LogQuery, TeamClient};
+use millrace_protocol::client::{Log, LogQuery, TeamClient};
 use serde_json::{Value, json};
 
 use crate::failure::{Outcome, Status};
@@ -107,15 +107,24 @@ impl Source<'_> {
         {
             take(&chunk);
         }
+        self.note_if_incomplete(&log);
         Ok(Status::Success)
+    }
+
+    fn note_if_incomplete(&self, log: &Log) {
+        if let Some(why) = &log.incomplete {
+            self.out.note(&format!("The log of {} is incomplete: {why}.", self.job));
+        }
     }
 
     async fn as_json(&self, attempt: Option<u32>) -> Outcome<Value> {
         let log =
             self.team.log(self.run, self.job, LogQuery { attempt, ..LogQuery::default() }).await?;
-        let (attempt, complete) = (log.attempt, log.complete);
+        let (attempt, complete, why) = (log.attempt, log.complete, log.incomplete.clone());
         let text = String::from_utf8_lossy(&log.bytes().await?).into_owned();
-        Ok(json!({ "job": self.job, "attempt": attempt, "complete": complete, "text": text }))
+        Ok(json!({
+            "job": self.job, "attempt": attempt, "complete": complete, "incomplete": why, "text": text,
+        }))
     }
 
     /// Prints the given attempt, or else the latest and every one after it, as it is written.
@@ -168,6 +177,7 @@ impl Source<'_> {
                 }
             }
             if self.out.is_closed() || (log.complete && offset >= log.length) {
+                self.note_if_incomplete(&log);
                 return Ok(());
             }
         }

@@ -103,7 +103,7 @@ pub enum TeamCommand {
     /// Manage secrets, which can never be read back
     #[command(subcommand)]
     Secret(settings::Secrets),
-    /// Upload, list and delete artifacts: large files, such as jars, that jobs use
+    /// Large files, such as jars, that jobs use, and the files that jobs leave
     #[command(subcommand)]
     Artifact(artifacts::Artifacts),
     /// Manage variables

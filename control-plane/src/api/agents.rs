@@ -21,6 +21,7 @@ use crate::audit::{Event, Whence};
 use crate::auth::{AgentCaller, Joiner, Renewal};
 use crate::error::{Error, Result};
 use crate::records::{AgentId, RunRecord};
+use crate::scheduler::Scheduler;
 use crate::storage::{bundle_path, plugin_path};
 
 /// Room for every slot to report its largest result at once.
@@ -36,6 +37,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/assignments/{id}/plugin", get(plugin))
         .route("/assignments/{id}/artifacts/{digest}", get(artifact))
         .route("/assignments/{id}/log", put(append_log))
+        .merge(super::parcels::agent_routes())
 }
 
 async fn join(
@@ -138,6 +140,10 @@ fn within_limits(mut request: SyncRequest) -> Result<SyncRequest> {
             report.ending = Ending::Failed { reason, retryable: false, exit_code: None };
             (report.outputs, report.log_tail, report.log_bytes) = Default::default();
         }
+        if report.parcel.take_if(|parcel| !parcel.is_well_formed()).is_some() {
+            let reason = "its agent described its artifacts wrongly".into();
+            report.ending = Ending::Failed { reason, retryable: false, exit_code: None };
+        }
         report.command.iter_mut().chain(&mut report.directory).for_each(cut);
         if let Ending::Skipped { reason }
         | Ending::Failed { reason, .. }
@@ -149,7 +155,7 @@ fn within_limits(mut request: SyncRequest) -> Result<SyncRequest> {
     Ok(request)
 }
 
-async fn assignment(
+pub(super) async fn assignment(
     app: &App,
     agent: AgentId,
     id: AssignmentId,
@@ -203,14 +209,42 @@ async fn append_log(
     Options(Offset { offset }): Options<Offset>,
     request: Request,
 ) -> Result<StatusCode> {
-    let (run, _) = assignment(&app, agent.clone(), id).await?;
+    let (run, owed) = match assignment(&app, agent.clone(), id).await {
+        Ok((run, _)) => (run, None),
+        Err(unknown) if unknown.status == StatusCode::NOT_FOUND => {
+            let (run, length) = app.store.owed_log(&agent, id).await?.ok_or(unknown)?;
+            (Arc::new(run), Some(length))
+        }
+        Err(error) => return Err(error),
+    };
     let bytes = read_body(request, MAX_LOG_CHUNK as u64).await?;
-    let end = offset
-        .checked_add(bytes.len() as u64)
-        .ok_or_else(|| Error::invalid("the offset is too large"))?;
-    if !bytes.is_empty() {
-        app.logs.append(&run.facts, id, offset, bytes.into()).await?;
-        app.writer.call(move |scheduler| scheduler.note_log(&agent, id, end)).await?;
+    let end = offset.checked_add(bytes.len() as u64);
+    let end = end.filter(|end| owed.is_none_or(|length| *end <= length));
+    let end = end.ok_or_else(|| Error::invalid("the offset is too large"))?;
+    if bytes.is_empty() {
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    // The agent must tell this from a server that is away, to which no result could go either.
+    let refuse = |error| Error { status: StatusCode::INSUFFICIENT_STORAGE, ..error };
+    app.logs.append(&run.facts, id, offset, bytes.into()).await.map_err(refuse)?;
+    match owed {
+        None => {
+            // The result may have overtaken this piece, and more may be owed.
+            let note =
+                move |scheduler: &mut Scheduler| Ok(scheduler.note_log(&agent, id, end).is_ok());
+            if !app.writer.call(note).await? {
+                app.logs.finish(id);
+            }
+        }
+        Some(length) if end == length => {
+            app.logs.finish(id);
+            let settle = move |scheduler: &mut Scheduler| {
+                scheduler.batch().remove_owed_log(id);
+                Ok(())
+            };
+            app.writer.call(settle).await?;
+        }
+        Some(_) => {}
     }
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,8 +8,8 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
 use millrace_protocol::api::{Artifact, ArtifactDetail, MAX_ARTIFACT_BYTES, Page};
-use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
+use tempfile::TempPath;
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Segments, check_name, limited_body, receive};
@@ -34,6 +34,21 @@ fn lock_name(scope: &Scope) -> String {
 pub(super) async fn content(app: &App, team: &str, digest: &str) -> Result<Body> {
     let content = app.storage.stream(&artifact_path(team, digest)).await?;
     content.ok_or_else(|| Error::not_found("artifact in storage with the digest", digest))
+}
+
+/// The body as a temporary file, with its digest and its size.
+pub(super) async fn receive_hashed(
+    app: &App,
+    request: Request,
+    limit: u64,
+) -> Result<(TempPath, String, u64)> {
+    let (mut hash, mut bytes) = (Sha256::new(), 0);
+    let chunks = limited_body(request, limit)?.inspect_ok(|chunk| {
+        hash.update(chunk);
+        bytes += chunk.len() as u64;
+    });
+    let file = receive(&app.scratch, chunks).await?;
+    Ok((file, hex::encode(hash.finalize()), bytes))
 }
 
 /// The newest version of each artifact.
@@ -85,13 +100,7 @@ async fn upload_artifact(
     request: Request,
 ) -> Result<Json<Artifact>> {
     check_name("file", &name)?;
-    let (mut hash, mut bytes) = (Sha256::new(), 0);
-    let chunks = limited_body(request, MAX_ARTIFACT_BYTES)?.inspect_ok(|chunk| {
-        hash.update(chunk);
-        bytes += chunk.len() as u64;
-    });
-    let file = receive(&app.scratch, chunks).await?;
-    let digest = hex::encode(hash.finalize());
+    let (file, digest, bytes) = receive_hashed(&app, request, MAX_ARTIFACT_BYTES).await?;
     let (lock, shared) = (lock_name(&scope), app.clone());
     let keep = async move {
         let path = artifact_path(scope.team(), &digest);
@@ -116,7 +125,7 @@ async fn delete_artifact(
         let unused =
             app.writer.call(move |scheduler| scheduler.delete_artifact(&scope, &name)).await?;
         for path in unused.iter().map(|digest| artifact_path(&team, digest)) {
-            if let Err(error) = app.storage.0.delete(&path).await {
+            if let Err(error) = app.storage.delete(&path).await {
                 tracing::warn!("cannot delete {path} from storage: {error}");
             }
         }

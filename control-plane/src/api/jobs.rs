@@ -8,10 +8,12 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use millrace_flow::JobState;
 use millrace_flow::graph::{Graph, JobIndex};
 use millrace_flow::names::suggestion;
 use millrace_protocol::api::{
-    Attempt, Job, LOG_ATTEMPT_HEADER, LOG_COMPLETE_HEADER, LOG_LENGTH_HEADER, Page, RunChanges,
+    Attempt, Job, LOG_ATTEMPT_HEADER, LOG_COMPLETE_HEADER, LOG_INCOMPLETE_HEADER,
+    LOG_LENGTH_HEADER, Page, RunChanges,
 };
 use serde::Deserialize;
 use tokio::time::timeout_at;
@@ -25,7 +27,7 @@ use crate::app::App;
 use crate::auth::{AsViewer, Scope};
 use crate::error::{Error, Result};
 use crate::logs::Reader;
-use crate::records::FlowKey;
+use crate::records::{FlowKey, JobRow};
 use crate::scheduler::{JobStatus, Watch};
 use crate::store::{StoredRun, Window};
 
@@ -118,11 +120,9 @@ impl<'a> Opened<'a> {
         }
         let is_held = row.job.is_under_way();
         if number == 0 || (number == row.job.attempts && (is_held || row.job.leg > 0)) {
-            return Ok((
-                number,
-                log.open(row.placement.log_bytes, Vec::new()).await?,
-                row.job.state.is_final(),
-            ));
+            let reader = log.open(row.placement.log_bytes, Vec::new()).await?;
+            let reader = reader.cut_short(row.job.state == JobState::Lost);
+            return Ok((number, reader, row.job.state.is_final()));
         }
         let ended = self
             .app
@@ -132,8 +132,19 @@ impl<'a> Opened<'a> {
             .pop();
         let (attempt, tail) =
             ended.ok_or_else(|| Error::internal("an ended attempt has no row"))?;
-        Ok((number, log.open(attempt.log_bytes, tail).await?, true))
+        Ok((
+            number,
+            log.open(attempt.log_bytes, tail).await?.cut_short(attempt.log_cut_short),
+            true,
+        ))
     }
+}
+
+/// A job or an item as it is now, with its run.
+pub async fn row(app: &App, scope: &Scope, run: i64, name: &str) -> Result<(StoredRun, JobRow)> {
+    let mut run = Opened::find(app, scope, run).await?;
+    let row = run.job(run.position(name).await?).await?.row;
+    Ok((run.run, row))
 }
 
 /// The run as it is now, its flow, and all of its jobs.
@@ -224,7 +235,8 @@ struct LogPart {
 
 /// An attempt's own output, byte for byte but for masked secrets. With `wait`, the answer is held
 /// until there are bytes past `offset` or the log is complete. The headers `Millrace-Attempt`,
-/// `Millrace-Log-Length` and `Millrace-Log-Complete` say where it stands.
+/// `Millrace-Log-Length` and `Millrace-Log-Complete` say where it stands, and
+/// `Millrace-Log-Incomplete`, if present, why it may lack some of what was printed.
 #[utoipa::path(get, path = "/runs/{run}/jobs/{job}/log", params(LogPart, Wait), responses((status = 200, body = String)))]
 async fn get_log(
     State(app): Shared,
@@ -269,5 +281,6 @@ async fn get_log(
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    Ok((about, as_text, Body::from_stream(reader.stream(from))).into_response())
+    let incomplete = reader.incomplete.map(|why| [(LOG_INCOMPLETE_HEADER, why)]);
+    Ok((about, incomplete, as_text, Body::from_stream(reader.stream(from))).into_response())
 }

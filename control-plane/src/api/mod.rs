@@ -16,6 +16,7 @@ mod login;
 mod members;
 mod oidc;
 mod openapi;
+mod parcels;
 mod plugins;
 mod pool_use;
 mod pools;
@@ -67,6 +68,7 @@ pub fn router(app: Arc<App>) -> Router {
         diff::routes(),
         webhooks::routes(),
         jobs::routes(),
+        parcels::routes(),
         alerts::routes(),
         backfills::routes(),
     ];

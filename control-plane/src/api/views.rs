@@ -107,6 +107,7 @@ pub fn job(run: &RunRecord, graph: &Graph, JobStatus { job, row, why }: JobStatu
         agent: placement.agent_name,
         command: placement.command,
         directory: placement.directory,
+        artifacts: placement.parcel.map_or(0, |parcel| parcel.files),
         exit_code: record.exit_code,
         log_bytes: placement.log_bytes,
         started_at: record.started_at,

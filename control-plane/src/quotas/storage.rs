@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures_util::TryStreamExt;
 use millrace_protocol::api::StorageUsage;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::app::App;
@@ -22,11 +20,6 @@ const REUSED_FOR: u32 = 100;
 pub struct LogSizes(Mutex<HashMap<Path, (u64, Instant)>>);
 
 impl App {
-    async fn folder_size(&self, folder: &Path) -> Result<u64> {
-        let objects = self.storage.0.list(Some(folder));
-        Ok(objects.try_fold(0, async |sum, object| Ok(sum + object.size)).await?)
-    }
-
     async fn recent_folder_size(&self, folder: Path) -> Result<u64> {
         let sizes = || self.log_sizes.0.lock().unwrap_or_else(PoisonError::into_inner);
         let began = Instant::now();
@@ -34,7 +27,7 @@ impl App {
         if let Some((size, _)) = known.filter(|(_, until)| began < *until) {
             return Ok(size);
         }
-        let size = self.folder_size(&folder).await?;
+        let size = self.storage.size(&folder).await?;
         if began.elapsed() > SLOW {
             sizes().insert(folder, (size, began + began.elapsed() * REUSED_FOR));
         }
@@ -44,9 +37,9 @@ impl App {
     pub async fn storage_usage(&self, scope: &Scope) -> Result<StorageUsage> {
         let folder = |name| Path::from_iter(["teams", scope.team(), name]);
         Ok(StorageUsage {
-            projects: self.folder_size(&folder("bundles")).await?,
-            plugins: self.folder_size(&folder("plugins")).await?,
-            artifacts: self.folder_size(&folder("artifacts")).await?
+            projects: self.storage.size(&folder("bundles")).await?,
+            plugins: self.storage.size(&folder("plugins")).await?,
+            artifacts: self.storage.size(&folder("artifacts")).await?
                 + self.recent_folder_size(folder("parcels")).await?,
             logs: self.recent_folder_size(folder("logs")).await?,
         })
@@ -56,7 +49,7 @@ impl App {
     pub async fn check_storage_quota(&self, scope: &Scope, path: &Path, bytes: u64) -> Result<()> {
         let Some(most) = self.store.quotas(scope).await?.storage_bytes else { return Ok(()) };
         let used = self.storage_usage(scope).await?.total();
-        if used.saturating_add(bytes) <= most || self.storage.0.head(path).await.is_ok() {
+        if used.saturating_add(bytes) <= most || self.storage.has(path).await? {
             return Ok(());
         }
         Err(Error::conflict(format!(

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::{Forwarder, Leadership};
@@ -37,10 +36,11 @@ pub async fn await_founding(
     Ok(())
 }
 
+/// Storage that is away is not checked: it is one that this server has used before.
 pub async fn check_mark(store: &Store, storage: &Storage) -> anyhow::Result<()> {
     let mark = storage_mark(&store.lease().await?.installation);
     ensure!(
-        storage.has(&mark).await?,
+        storage.check().is_err() || storage.has(&mark).await?,
         "this storage does not hold the database's projects and logs; give every server the same \
          --storage (if the files are lost for good, create an empty `{mark}` in it)"
     );
@@ -49,11 +49,13 @@ pub async fn check_mark(store: &Store, storage: &Storage) -> anyhow::Result<()> 
 
 /// A copy of the storage has the mark too, so a standby asks whether the leader sees a new object.
 pub async fn check_storage(storage: &Storage, forwarder: &Forwarder) -> anyhow::Result<()> {
-    let Some(leader) = forwarder.leader() else { return Ok(()) };
+    let Some(leader) = forwarder.leader().filter(|_| storage.check().is_ok()) else {
+        return Ok(());
+    };
     let name = format!("probe-{}", millrace_protocol::random_hex(8));
     storage.put_once(&storage_mark(&name), Default::default()).await?;
     let seen = forwarder.ask_for_mark(&leader, &name).await;
-    storage.0.delete(&storage_mark(&name)).await?;
+    storage.delete(&storage_mark(&name)).await?;
     match seen {
         Ok(true) => {}
         Ok(false) => bail!(

@@ -183,7 +183,7 @@ impl Scheduler {
         }
         let agent = self.agent_mut(id);
         // A rerun must not be followed by word that its run has ended.
-        agent.released.retain(|release| release.workspace.run != run);
+        agent.released.retain(|it| it.workspace.run != run || it.workspace.only_for.is_some());
         agent.call.iter_mut().for_each(|call| call.start.push(assignment));
         self.turn.agents.insert(id.clone());
     }
@@ -235,7 +235,7 @@ impl Scheduler {
         .filter_map(|name| Some((name.clone(), team.secret(name, keys)?)))
         .collect();
         let workspace = plugin.capabilities.needs_workspace().then(|| Workspace {
-            id: live.workspace_id(),
+            id: live.workspace_of(id),
             bundle: live.record.pins.bundle.clone(),
             must_exist: live
                 .pool(job)
@@ -253,6 +253,7 @@ impl Scheduler {
             checked_params: graph.checked_params().to_vec(),
             connection: spec.connection.as_ref().and_then(|name| team.connection(name, keys)),
             context,
+            handover: workspace.as_ref().map(|_| live.handover(job)).unwrap_or_default(),
             workspace,
             artifacts: super::artifacts::of_job(live, job),
             timeout_ms: time_left.map(|left| left.as_millis().try_into().unwrap_or(0)),

@@ -42,7 +42,7 @@ pub(super) struct LiveRun {
     pub waits: HashMap<JobIndex, Arc<FlowId>>,
     /// Its state when its effects were last acted on.
     pub absorbed_state: Option<RunState>,
-    /// Log ends that came with this turn's results, until their attempts are stored.
+    /// The log end, if only an empty one, of each of this turn's results, until it is stored.
     pub log_tails: HashMap<JobIndex, Vec<u8>>,
     pub revision: i64,
     pub job_revisions: Vec<i64>,
@@ -118,7 +118,12 @@ impl LiveRun {
     }
 
     pub fn workspace_id(&self) -> WorkspaceId {
-        WorkspaceId { run: self.id(), salt: self.salt(), generation: self.workspaces.generation }
+        WorkspaceId {
+            run: self.id(),
+            salt: self.salt(),
+            generation: self.workspaces.generation,
+            only_for: None,
+        }
     }
 
     /// Meaningful only while an agent holds the job.
@@ -178,8 +183,10 @@ impl LiveRun {
         self.record.pins.plugins.get(&spec.job_type).filter(|_| spec.needs_agent())
     }
 
+    /// Whether it needs the workspace that the run's jobs share.
     pub fn needs_workspace(&self, job: JobIndex) -> bool {
-        matches!(self.plugin(job), Some(Ok(plugin)) if plugin.capabilities.needs_workspace())
+        !self.is_isolated()
+            && matches!(self.plugin(job), Some(Ok(plugin)) if plugin.capabilities.needs_workspace())
     }
 
     pub fn pool(&self, job: JobIndex) -> Option<&PoolKey> {

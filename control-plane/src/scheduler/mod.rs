@@ -18,6 +18,7 @@ mod dispatch;
 mod expecting;
 mod explain;
 mod fit;
+mod handover;
 mod intake;
 mod lanes;
 mod live_run;

@@ -129,6 +129,10 @@ impl Scheduler {
     fn store_attempt(&mut self, id: i64, job: JobIndex, ended: JobRecord) {
         let Some(live) = self.runs.get_mut(&id) else { return };
         let placement = live.placements.entry(job).or_default();
+        let log_tail = live.log_tails.remove(&job);
+        let slept =
+            placement.resume.as_ref().is_some_and(|it| it.log_offset == placement.log_bytes);
+        let log_cut_short = placement.agent.is_some() && log_tail.is_none() && !slept;
         (placement.resume, placement.note, placement.stranded_in) = (None, None, None);
         let attempt = api::Attempt {
             number: ended.attempts,
@@ -138,11 +142,11 @@ impl Scheduler {
             command: placement.command.clone(),
             exit_code: ended.exit_code,
             log_bytes: placement.log_bytes,
+            log_cut_short,
             started_at: ended.started_at,
             ended_at: self.now,
         };
-        let log_tail = live.log_tails.remove(&job).unwrap_or_default();
-        self.batch().add_attempt(id, job, &attempt, log_tail);
+        self.batch().add_attempt(id, job, &attempt, log_tail.unwrap_or_default());
     }
 
     /// Does all that follows from a run's end. It stays in memory until it has been saved.

@@ -162,16 +162,22 @@ impl Scheduler {
             return;
         }
         let job = report.id.job as JobIndex;
+        if report.owes_log {
+            self.batch().add_owed_log(id, report.id, report.log_bytes);
+        }
+        let release = self.runs[&report.id.run].release_after(report);
+        self.agent_mut(id).released.extend(release);
         let outcome = self.change_run(report.id.run, |live, _| {
             live.run.set_outputs(job, report.outputs.clone());
             let placement = live.place(job);
             placement.log_bytes = report.log_bytes;
             placement.command = report.command.clone().or(placement.command.take());
             placement.directory = report.directory.clone();
+            placement.parcel = report.parcel.clone().map(Box::new);
             if let Ending::Asleep { state, .. } = &report.ending {
                 placement.resume =
                     Some(Resume { state: state.clone(), log_offset: report.log_bytes });
-            } else if !report.log_tail.is_empty() {
+            } else {
                 live.log_tails.insert(job, report.log_tail.clone());
             }
             if report.ending == Ending::Succeeded && live.needs_workspace(job) {

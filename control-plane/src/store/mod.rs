@@ -11,6 +11,7 @@ mod inputs;
 mod keys;
 mod lease;
 mod onboarding;
+mod owed_logs;
 mod projects;
 mod runs;
 mod snapshot;

@@ -50,7 +50,7 @@ impl Run {
     }
 
     /// Those of the job's current list, in its order.
-    fn current_items(&self, job: JobIndex) -> Vec<JobIndex> {
+    pub fn current_items(&self, job: JobIndex) -> Vec<JobIndex> {
         let placed = self
             .members(job)
             .iter()

@@ -225,9 +225,6 @@ impl<'a> Field<'a> {
 
 fn explain_unknown(key: &str, keys: &Keys, report: &mut Report) -> String {
     let owner = keys.owner;
-    if keys.unsupported.contains(&key) {
-        return format!("`{key}` in {owner} is not supported by this version; remove it");
-    }
     if key == "poll" && keys.known().any(|known| known == "with") {
         return "`poll` is a setting of the job's type; move it under `with`".to_owned();
     }

@@ -4,6 +4,7 @@ use millrace_flow::Flow;
 use millrace_flow::dating::{Period, Shift};
 use millrace_flow::model::{AfterFailure, MAX_JOBS, Overlap, RunResult};
 
+use super::artifacts;
 use super::field::{Field, Fields, merged};
 use super::job::{self, Declared, Surroundings};
 use super::policy::Defaults;
@@ -46,6 +47,8 @@ pub(super) fn read<'a>(
             .unwrap_or_default(),
         result: setting("result").and_then(|f| f.word(RunResult::ALL, report)).unwrap_or_default(),
         max_parallel: setting("max_parallel").and_then(|f| f.integer(1..=u32::MAX, report)),
+        isolated: setting("workspace").and_then(|f| f.choice(artifacts::WORKSPACES, report))
+            == Some(true),
         calendar: setting("calendar").map(|field| calendars.find(field, report)),
         period: setting("period").and_then(|field| field.choice(&periods, report)),
         visible_to: setting("visible_to").map(|f| f.names("team", report)).unwrap_or_default(),
@@ -93,6 +96,7 @@ pub(super) fn read<'a>(
     {
         field.error(report, "every run would fail, as no job has `ends_run`; give it to one");
     }
+    artifacts::check_count(&flow, root, report);
     flow
 }
 

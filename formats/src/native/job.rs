@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::field::{Field, Fields};
 use super::policy::{self, Defaults};
 use super::references::{self, JobReference, Sight};
-use super::{arguments, control, keys};
+use super::{arguments, artifacts, control, keys};
 use crate::Report;
 use crate::catalog::{Catalog, JobType};
 
@@ -82,6 +82,10 @@ pub(super) fn read<'a>(
         }
     }
     let sight = Sight::of_job(flow, &job);
+    if let Some(&field) = fields.get("artifacts") {
+        job.artifacts = artifacts::read(field, &job, job_type.as_deref(), report);
+        references.extend(references::in_templates(field, sight, report));
+    }
     let given = read_arguments(&fields, &mut job, job_type.as_deref(), report);
     for &field in given.values() {
         references.extend(references::in_templates(field, sight, report));

@@ -4,8 +4,6 @@ pub(crate) struct Keys {
     /// Such as "a job", for messages.
     pub owner: &'static str,
     pub known: &'static [&'static [&'static str]],
-    /// Keys of the format that this version cannot honour, and so must not ignore.
-    pub unsupported: &'static [&'static str],
 }
 
 impl Keys {
@@ -58,11 +56,11 @@ const SETTINGS: &[&str] = &[
     "result",
     "start_on",
     "visible_to",
+    "workspace",
     "deadline",
     "notify",
     "max_parallel",
 ];
-const UNSUPPORTED_SETTINGS: &[&str] = &["workspace"];
 const POLICY: &[&str] = &[
     "env",
     "pool",
@@ -85,45 +83,30 @@ const POLICY: &[&str] = &[
     "notify",
 ];
 const COMMAND: &[&str] = &["run", "stdin", "exit_codes"];
-const UNSUPPORTED_IN_JOBS: &[&str] = &["artifacts"];
 
-pub(super) const PROJECT: Keys =
-    Keys { owner: "project.yaml", known: &[SETTINGS], unsupported: UNSUPPORTED_SETTINGS };
-pub(super) const FLOW: Keys =
-    Keys { owner: "a flow", known: &[&["jobs"], SETTINGS], unsupported: UNSUPPORTED_SETTINGS };
-pub(super) const DEFAULTS: Keys =
-    Keys { owner: "`defaults`", known: &[POLICY], unsupported: UNSUPPORTED_IN_JOBS };
+pub(super) const PROJECT: Keys = Keys { owner: "project.yaml", known: &[SETTINGS] };
+pub(super) const FLOW: Keys = Keys { owner: "a flow", known: &[&["jobs"], SETTINGS] };
+pub(super) const DEFAULTS: Keys = Keys { owner: "`defaults`", known: &[POLICY] };
 pub(super) const JOB: Keys = Keys {
     owner: "a job",
     known: &[
         &["needs", "run", "type", "with", "when", "finally", "on_timeout", "description"],
-        &["for_each", "max_parallel", "ends_run"],
+        &["for_each", "max_parallel", "ends_run", "artifacts"],
         POLICY,
     ],
-    unsupported: UNSUPPORTED_IN_JOBS,
 };
-pub(super) const PARAM: Keys = Keys {
-    owner: "a parameter",
-    known: &[&["type", "default", "description", "pattern", "enum"]],
-    unsupported: &[],
-};
+pub(super) const PARAM: Keys =
+    Keys { owner: "a parameter", known: &[&["type", "default", "description", "pattern", "enum"]] };
 pub(super) const SCHEDULE: Keys = Keys {
     owner: "a schedule",
     known: &[&["name", "cron", "timezone", "params", "start", "end", "catchup"]],
-    unsupported: &[],
 };
-pub(super) const CALENDAR: Keys = Keys {
-    owner: "a calendar",
-    known: &[&["weekdays", "include", "exclude", "until"]],
-    unsupported: &[],
-};
+pub(super) const CALENDAR: Keys =
+    Keys { owner: "a calendar", known: &[&["weekdays", "include", "exclude", "until"]] };
 pub(super) const ON_FLOW: Keys =
-    Keys { owner: "`start_on` a flow", known: &[&["flow", "state", "params"]], unsupported: &[] };
-pub(super) const ON_WEBHOOK: Keys = Keys {
-    owner: "`start_on` a webhook",
-    known: &[&["webhook", "secret", "params"]],
-    unsupported: &[],
-};
+    Keys { owner: "`start_on` a flow", known: &[&["flow", "state", "params"]] };
+pub(super) const ON_WEBHOOK: Keys =
+    Keys { owner: "`start_on` a webhook", known: &[&["webhook", "secret", "params"]] };
 pub(crate) const TYPE: Keys = Keys {
     owner: "a job type",
     known: &[
@@ -131,14 +114,8 @@ pub(crate) const TYPE: Keys = Keys {
         COMMAND,
         &["captures", "env", "cwd", "status", "cancel"],
     ],
-    unsupported: &[],
 };
-pub(crate) const STATUS: Keys = Keys {
-    owner: "`status`",
-    known: &[COMMAND, &["captures", "poll", "timeout"]],
-    unsupported: &[],
-};
-pub(crate) const CANCEL: Keys =
-    Keys { owner: "`cancel`", known: &[COMMAND, &["timeout"]], unsupported: &[] };
-pub(crate) const CAPTURE: Keys =
-    Keys { owner: "a capture", known: &[&["pattern", "last"]], unsupported: &[] };
+pub(crate) const STATUS: Keys =
+    Keys { owner: "`status`", known: &[COMMAND, &["captures", "poll", "timeout"]] };
+pub(crate) const CANCEL: Keys = Keys { owner: "`cancel`", known: &[COMMAND, &["timeout"]] };
+pub(crate) const CAPTURE: Keys = Keys { owner: "a capture", known: &[&["pattern", "last"]] };

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod arguments;
+mod artifacts;
 mod calendar;
 mod control;
 mod discovery;

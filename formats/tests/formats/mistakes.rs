@@ -13,7 +13,7 @@ fn every_mistake_of_a_flow_is_found_at_once() {
     check_marked(
         r#"timezone: Asia/Shanghia #! did you mean `Asia/Shanghai`?
 shedule: x #! did you mean `schedule`?
-workspace: isolated #! not supported by this version
+workspace: isolate #! `isolated`
 max_active_runs: 0 #! a whole number from 1
 pool: [a] #! must be text, but it is a list
 defaults:

@@ -14,6 +14,7 @@ pub const BUNDLED: &[&[u8]] = &[
     include_bytes!("../components/sql.wasm"),
     include_bytes!("../components/wait_file.wasm"),
     include_bytes!("../components/wait_http.wasm"),
+    include_bytes!("../components/wait_object.wasm"),
     include_bytes!("../components/wait_sql.wasm"),
     include_bytes!("../components/wait_time.wasm"),
 ];

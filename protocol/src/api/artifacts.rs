@@ -1,4 +1,4 @@
-//! Large files that a team uploads apart from its projects.
+//! Large files that a team uploads apart from its projects, and files that jobs leave.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,4 +25,16 @@ pub struct ArtifactDetail {
     pub name: String,
     /// The newest first.
     pub versions: Vec<Artifact>,
+}
+
+/// A file that a job left with `artifacts:`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobArtifact {
+    /// Relative to the workspace.
+    pub path: String,
+    pub bytes: u64,
+    /// Its Unix permissions.
+    pub mode: u32,
+    /// SHA-256, in hexadecimal.
+    pub digest: String,
 }

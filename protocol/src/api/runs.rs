@@ -13,6 +13,8 @@ pub const LOG_ATTEMPT_HEADER: &str = "millrace-attempt";
 pub const LOG_COMPLETE_HEADER: &str = "millrace-log-complete";
 /// On a log: its whole length so far, whatever part was asked for.
 pub const LOG_LENGTH_HEADER: &str = "millrace-log-length";
+/// Present if the attempt printed more than the log has, or may have. It says why.
+pub const LOG_INCOMPLETE_HEADER: &str = "millrace-log-incomplete";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -160,6 +162,9 @@ pub struct Job {
     pub command: Option<String>,
     /// The workspace's path on the agent's host.
     pub directory: Option<String>,
+    /// How many files it left with `artifacts:`.
+    #[serde(default)]
+    pub artifacts: u32,
     pub exit_code: Option<i32>,
     pub log_bytes: u64,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -186,6 +191,9 @@ pub struct Attempt {
     pub command: Option<String>,
     pub exit_code: Option<i32>,
     pub log_bytes: u64,
+    /// Its agent never said how it ended, so it may have printed more than its log has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub log_cut_short: bool,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]

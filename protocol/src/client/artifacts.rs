@@ -1,11 +1,22 @@
-//! A team's uploaded artifacts.
+//! A team's uploaded artifacts, and those that its jobs leave.
 
 use std::path::Path;
 
-use reqwest::Method;
+use bytes::Bytes;
+use reqwest::{Method, Response};
 
-use super::{Result, TeamClient};
-use crate::api::{Artifact, ArtifactDetail};
+use super::{Error, Result, TeamClient};
+use crate::api::{Artifact, ArtifactDetail, JobArtifact};
+
+/// A file, still arriving.
+#[derive(Debug)]
+pub struct Download(Response);
+
+impl Download {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        self.0.chunk().await.map_err(|error| Error::unreachable(self.0.url(), &error))
+    }
+}
 
 impl TeamClient {
     pub async fn artifacts(&self) -> Result<Vec<Artifact>> {
@@ -14,6 +25,20 @@ impl TeamClient {
 
     pub async fn artifact(&self, name: &str) -> Result<ArtifactDetail> {
         self.get(&["artifacts", name]).json().await
+    }
+
+    /// `name` is the newest version, and `name@version` a given one.
+    pub async fn download_artifact(&self, name: &str) -> Result<Download> {
+        self.get(&["artifacts", name, "content"]).stream().await.map(Download)
+    }
+
+    pub async fn job_artifacts(&self, run: i64, job: &str) -> Result<Vec<JobArtifact>> {
+        self.get(&["runs", &run.to_string(), "jobs", job, "artifacts"]).all().await
+    }
+
+    pub async fn download_job_artifact(&self, run: i64, job: &str, path: &str) -> Result<Download> {
+        let call = self.get(&["runs", &run.to_string(), "jobs", job, "artifacts", "content"]);
+        call.query("path", Some(path)).stream().await.map(Download)
     }
 
     /// Tells `sent` the size of each piece as it goes.

@@ -30,6 +30,7 @@ use std::time::Duration;
 use millrace_flow::context::Secret;
 use reqwest::Method;
 
+pub use self::artifacts::Download;
 pub use self::audit::Trail;
 use self::call::Call;
 pub use self::error::{Error, Result, root_cause};

@@ -8,8 +8,8 @@ use reqwest::{Method, Response};
 
 use super::{Error, Result, TeamClient};
 use crate::api::{
-    Attempt, Cancel, Job, LOG_ATTEMPT_HEADER, LOG_COMPLETE_HEADER, LOG_LENGTH_HEADER, NewRun,
-    Rerun, Rerunning, Run, RunChanges, RunFilter,
+    Attempt, Cancel, Job, LOG_ATTEMPT_HEADER, LOG_COMPLETE_HEADER, LOG_INCOMPLETE_HEADER,
+    LOG_LENGTH_HEADER, NewRun, Rerun, Rerunning, Run, RunChanges, RunFilter,
 };
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -32,6 +32,8 @@ pub struct Log {
     pub complete: bool,
     /// Of the whole log so far.
     pub length: u64,
+    /// Why it may lack some of what the attempt printed.
+    pub incomplete: Option<String>,
     response: Response,
 }
 
@@ -41,6 +43,7 @@ impl Log {
             attempt: header(&response, LOG_ATTEMPT_HEADER)?,
             complete: header(&response, LOG_COMPLETE_HEADER)?,
             length: header(&response, LOG_LENGTH_HEADER)?,
+            incomplete: header(&response, LOG_INCOMPLETE_HEADER).ok(),
             response,
         })
     }

@@ -24,6 +24,7 @@ fn offer(ids: impl IntoIterator<Item = AssignmentId>) -> SyncReply {
         context: Default::default(),
         workspace: None,
         artifacts: Default::default(),
+        handover: Default::default(),
         timeout_ms: None,
         resume: None,
     };
