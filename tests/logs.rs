@@ -112,3 +112,36 @@ fn a_password_in_a_url_is_masked_and_a_connection_does_not_give_it_back() {
     let jobs = run.api.get("/jobs").text();
     assert!(!jobs.contains("hunter") && !jobs.contains("swordfish"), "{jobs}");
 }
+
+#[test]
+#[ignore = "needs 600 MiB of disk"]
+fn a_job_that_prints_gigabytes_takes_little_memory_and_disturbs_no_other() {
+    const PRINTED: u64 = 2 << 30;
+    let server = Server::on_sqlite();
+    let (team, agent) = server.team_with_agent();
+    let loud = format!(
+        "echo $PPID > $SITE/supervisor; echo head; head -c {PRINTED} <(yes $(printf %0999d 0)); {AT_GATE}; echo tail"
+    );
+    let flow = |run: &str| json!({ "pool": "main", "jobs": { "a": { "run": run } } }).to_string();
+    team.upload(&[("loud.flow.yaml", &flow(&loud)), ("quiet.flow.yaml", &flow("echo psst"))]).ok();
+    let quiet = || team.start_flow("quiet", json!({})).ends("succeeded");
+    let peak_kib = |pid: i32| -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    quiet();
+    let before = peak_kib(agent.pid());
+
+    let run = team.start_flow("loud", json!({}));
+    let supervisor = server.site.read("supervisor").trim().parse().unwrap();
+    crate::harness::until("the flood", || run.job("a")["log_bytes"].as_u64() > Some(1 << 20));
+    quiet();
+    server.site.open_gate();
+    while run.api.get("?wait=10s").ok()["state"] == "running" {}
+    run.ends("succeeded");
+    assert!(peak_kib(agent.pid()) - before < 64 << 10 && peak_kib(supervisor) < 64 << 10);
+    assert_eq!(run.job("a")["timeline"], json!(null), "it was never lost");
+    let end = run.log("a", "tail=1100000");
+    assert!(end.contains("are left out here because the log is capped") && end.ends_with("tail\n"));
+    assert!(run.api.get("/jobs/a/log").bytes.starts_with(b"head\n0000"));
+}

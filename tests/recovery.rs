@@ -3,13 +3,14 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{AT_GATE, Run, Server, Site};
+use crate::harness::{AT_GATE, Link, Relay, Run, Server, Site, is_alive, until};
 
 on_each_database!(
     a_job_outlives_a_killed_server,
     a_job_outlives_a_killed_agent,
     a_job_that_ends_while_its_agent_is_stopped_keeps_its_result,
     waiting_on_a_run_survives_a_restart,
+    a_job_whose_offer_was_lost_is_offered_again_and_says_why,
 );
 
 fn long_job() -> String {
@@ -71,6 +72,80 @@ fn a_job_that_ends_while_its_agent_is_stopped_keeps_its_result(server: Server) {
     server.site.read("ended");
     let _agent = team.agent("sales-1", None);
     assert_ran_once_and_whole(&run, &server.site);
+}
+
+fn a_job_whose_offer_was_lost_is_offered_again_and_says_why(server: Server) {
+    let relay = Relay::to(Some(server.url.replace("http://", "")));
+    let team = server.team("sales").through(relay.url());
+    let mut agent = team.agent("sales-1", Some(&team.pool("main")));
+    team.deploy_and_start("pool: main\njobs: { a: { type: echo } }").ends("succeeded");
+    team.deploy(&long_job());
+    server.site.open_gate();
+
+    for cause in ["its offer never reached agent `sales-1`", "restarted before it had begun"] {
+        let offers = || relay.lost().matches("\"start\"").count();
+        // The reply that is lost may be an earlier one, and then no call waits for the offer.
+        let run = loop {
+            let before = offers();
+            relay.set(Link::Deaf);
+            let run = team.start(json!({}));
+            if run.job("long")["state"] == "running" {
+                until("the offer to be lost", || offers() > before);
+                break run;
+            }
+            run.api.post("/cancel", json!({})).ok();
+            relay.set(Link::Sound);
+        };
+        if cause.contains("restarted") {
+            agent.signal(Signal::KILL).finish();
+            relay.set(Link::Sound);
+            agent = team.agent("sales-1", None);
+        } else {
+            relay.set(Link::Sound);
+        }
+        assert_ran_once_and_whole(&run, &server.site);
+        assert_has!(run.api.get("/jobs/long/attempts").items()[0]["timeline"], cause);
+        std::fs::remove_file(server.site.path("starts")).unwrap();
+    }
+}
+
+#[test]
+fn a_job_keeps_its_process_log_and_status_while_both_binaries_are_replaced() {
+    let mut server = Server::on_sqlite();
+    server.site.install();
+    server.stop(Signal::TERM).exits(0);
+    server.start_again(&[]);
+    let (team, mut agent) = server.team_with_agent();
+    let run = team.deploy_and_start(
+        r#"
+pool: main
+jobs:
+  long:
+    run: |
+      echo $$ >> "$SITE/starts"
+      n=0
+      until [ -e "$SITE/gate" ]; do n=$((n + 1)); echo $n; echo $n >> "$SITE/written"; sleep 0.02; done
+      exit 7
+"#,
+    );
+    let pid = server.site.read("starts");
+    server.site.install();
+    // The old agent goes on working although its file is gone.
+    team.deploy_and_start("pool: main\njobs: { a: { run: 'true' } }").ends("succeeded");
+    agent.signal(Signal::TERM).finish().exits(0);
+    server.stop(Signal::TERM).exits(0);
+    server.start_again(&[]);
+    let _agent = team.agent("sales-1", None);
+    until("the new agent to pick it up", || {
+        run.job("long")["timeline"].to_string().contains("picks it up")
+    });
+    assert!(is_alive(pid.trim().parse().unwrap()));
+
+    server.site.open_gate();
+    run.ends("failed");
+    assert_eq!(run.job("long")["exit_code"], 7);
+    assert_eq!(server.site.read("starts"), pid);
+    assert_eq!(run.log("long", ""), server.site.read("written"));
 }
 
 fn waiting_on_a_run_survives_a_restart(mut server: Server) {

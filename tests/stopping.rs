@@ -1,9 +1,9 @@
 //! `cancelled` means that a job's processes are gone.
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{AT_GATE, Server, Site, is_alive};
+use crate::harness::{AT_GATE, Server, Site, is_alive, until};
 
 on_each_database!(
     cancel_ends_the_whole_process_tree,
@@ -60,4 +60,53 @@ fn cancel_waits_for_an_absent_agent_unless_forced(mut server: Server) {
         team.millrace(&["cancel", &id, "--force", "--wait", "--json"]).exits(0).json()["state"],
         "cancelled"
     );
+}
+
+/// Work on a cluster, whose kill hangs until the gate opens.
+const HARD_TO_KILL: &str = r#"
+version: 1.0.0
+run: echo submitted >> "$SITE/cluster"
+status: { run: 'if [ -e "$SITE/killed" ]; then exit 1; fi; exit 75', poll: 100ms, exit_codes: { 75: wait, 1: fail } }
+cancel: { run: 'echo $$ >> "$SITE/kills"; [ -e "$SITE/gate" ] || sleep 600; touch "$SITE/killed"', timeout: 1s }
+"#;
+
+#[test]
+fn a_remote_kill_that_hangs_is_bounded_retried_shown_and_told_until_it_is_settled_or_forced() {
+    let server = Server::on_sqlite();
+    let (team, site) = (server.team("sales"), &server.site);
+    let _agent = team.agent_with_slots("sales-1", Some(&team.pool("main")), 1);
+    let flow =
+        "pool: main\nnotify: { failed: [pager] }\njobs: { a: { type: remote, timeout: 2s } }";
+    team.upload(&[("nightly.flow.yaml", flow), ("remote.type.yaml", HARD_TO_KILL)]).ok();
+    let stuck = || loop {
+        let run = team.start(json!({}));
+        let is_unconfirmed = || run.job("a")["why"].to_string().contains("kill unconfirmed");
+        until("the timeout", || is_unconfirmed() || run.job("a")["state"] == "failed");
+        // On a busy host the time may run out before there is anything to kill.
+        if run.job("a")["state"] != "failed" {
+            return run;
+        }
+    };
+
+    let forced = stuck();
+    until("a second try", || site.read("kills").lines().count() > 1);
+    assert!(!is_alive(site.read("kills").lines().next().unwrap().parse().unwrap()));
+    forced.api.post("/rerun", Value::Null).refused(409);
+    let mut alerts = team.get("/alerts").items();
+    alerts.retain(|alert| alert["run"] == forced.id);
+    assert_eq!(alerts.len(), 1, "{alerts:#?}");
+    assert_has!(alerts[0]["subject"], "the kill of `a` is unconfirmed");
+    assert_has!(
+        team.millrace(&["why", &forced.id.to_string()]).exits(0).stdout,
+        "kill unconfirmed"
+    );
+    forced.api.post("/cancel", json!({ "force": true })).ok();
+    forced.ends("cancelled");
+    assert_has!(forced.job("a")["why"], "while its kill was unconfirmed");
+
+    // It has the one slot, so forcing has freed that.
+    let settled = stuck();
+    site.open_gate();
+    settled.ends("failed");
+    assert_has!(settled.job("a")["why"], "timed out");
 }

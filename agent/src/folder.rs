@@ -62,7 +62,9 @@ impl Folder {
 
         let counter = root.join("session");
         let earlier = read_if_present(&counter)?.map_or(Ok(0), |text| text.trim().parse::<u64>());
-        let number = earlier.context("its session file is damaged")? + 1;
+        // The clock keeps it rising when the host's disk has been set back to a snapshot.
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let number = now.max(earlier.context("its session file is damaged")? + 1);
         replace_durably(&counter, format!("{number}\n").as_bytes())?;
         let session = Session { number, boot: boot()?, folder: identity(&lock)? };
         Ok(Self { root, lock, session })
@@ -165,7 +167,9 @@ mod tests {
         let session = first.session.clone();
         // Unlike closing, this does not wait for a process that another test is starting.
         first.lock.unlock().unwrap();
-        assert_eq!(Folder::open(&path).unwrap().session, Session { number: 2, ..session.clone() });
+        let second = Folder::open(&path).unwrap().session;
+        assert!(second.number > session.number);
+        assert_eq!(second, Session { number: second.number, ..session.clone() });
 
         fs::create_dir(&copy).unwrap();
         fs::copy(path.join("agent.lock"), copy.join("agent.lock")).unwrap();

@@ -98,7 +98,7 @@ pub struct AgentRecord {
     pub name: String,
     pub pool: PoolKey,
     pub session: Option<Session>,
-    /// Given up while the agent was silent. If it returns with one, it is told to stop it.
+    /// Given up although they may be alive. Whenever the agent lists one, it is told to stop it.
     pub abandoned: BTreeSet<AssignmentId>,
     #[serde(default)]
     pub offer: millrace_protocol::offer::Offer,
@@ -371,6 +371,8 @@ pub struct Placement {
     /// What it left with `artifacts:`.
     #[serde(skip_serializing_if = "is_default")]
     pub parcel: Option<Box<millrace_protocol::parcel::Parcel>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeline: Vec<api::Incident>,
     /// What the plugin saved when it last went to sleep, and the log's length then.
     #[serde(skip_serializing_if = "is_default")]
     pub resume: Option<millrace_protocol::agent::Resume>,

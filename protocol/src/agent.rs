@@ -41,6 +41,8 @@ pub const MAX_OUTPUTS: usize = 64 * 1024;
 /// The cap on a failure's reason and on a displayed command.
 pub const MAX_MESSAGE: usize = 8 * 1024;
 pub const MAX_SLOTS: u32 = 1024;
+/// How a [`Progress::note`] begins while work that should have stopped is not known to be gone.
+pub const KILL_UNCONFIRMED: &str = "kill unconfirmed";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Join {
@@ -128,7 +130,7 @@ impl From<AssignmentId> for String {
 /// Which process is calling, and whether it can vouch for what earlier ones started.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
-    /// Counts the starts of an agent in its data folder. Calls from a lower number are refused.
+    /// Rises with each start of an agent in its data folder. Calls from a lower number are refused.
     pub number: u64,
     /// Changes when the host restarts, which ends every process and may lose unsynced files.
     pub boot: String,
@@ -145,6 +147,9 @@ pub struct SyncRequest {
     /// Rises with every call of a session. An agent must ignore a reply that is older than one it
     /// has acted on: it could offer again what has since run and been forgotten.
     pub sequence: u64,
+    /// The call before this one failed, so its reply may have been lost.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub after_failure: bool,
     /// How many assignments the agent can hold at once; 0 while it wants no new work.
     pub slots: u32,
     /// Why `slots` is 0.
@@ -183,7 +188,8 @@ pub struct SyncReply {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cancel: Vec<AssignmentId>,
     /// Recovered assignments that the server has no use for. The agent leaves their processes
-    /// alone, stops listing them, and deletes their records once they have ended.
+    /// alone, stops listing them, and deletes their records once they have ended. One that is also
+    /// in `cancel` was given up: the agent holds it, ends its processes and reports it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<AssignmentId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -20,7 +20,7 @@ pub use site::{Site, zip};
 pub use web::Web;
 
 /// Only a test that is failing waits this long.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+pub const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
 /// Shell text that waits until the test calls [`Site::open_gate`].
 pub const AT_GATE: &str = r#"until [ -e "$SITE/gate" ]; do sleep 0.05; done"#;

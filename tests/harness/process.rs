@@ -40,11 +40,21 @@ impl Process {
     /// Waits for a whole line that holds `text`, and returns the rest of it. None if it exits first.
     pub fn try_line_after(&mut self, text: &str) -> Option<String> {
         eventually(text, || {
-            let exited = self.child.try_wait().unwrap().is_some();
-            let stdout = self.stream("out");
-            let line = stdout.split_once(text).and_then(|(_, rest)| rest.split_once('\n'));
-            (line.is_some() || exited).then(|| line.map(|(rest, _)| rest.to_owned()))
+            let (exited, line) = (self.has_exited(), self.printed_after(text));
+            (line.is_some() || exited).then_some(line)
         })
+    }
+
+    pub fn printed_after(&self, text: &str) -> Option<String> {
+        Some(self.stream("out").split_once(text)?.1.split_once('\n')?.0.to_owned())
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.child.id() as i32
     }
 
     #[track_caller]

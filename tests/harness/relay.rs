@@ -71,6 +71,10 @@ impl Relay {
         format!("http://{}", self.address)
     }
 
+    pub fn lead_to(&self, target: Option<String>) {
+        self.shared.state.lock().unwrap().target = target;
+    }
+
     pub fn set(&self, link: Link) {
         let mut state = self.shared.state.lock().unwrap();
         // A stream with a hole in it is not something that TCP delivers.
@@ -79,6 +83,11 @@ impl Relay {
         }
         state.link = link;
         self.shared.changed.notify_all();
+    }
+
+    /// The answers that were lost while it was deaf.
+    pub fn lost(&self) -> String {
+        String::from_utf8_lossy(&self.shared.state.lock().unwrap().lost).into_owned()
     }
 }
 

@@ -146,6 +146,11 @@ impl Deref for Team {
 }
 
 impl Team {
+    /// The same admin, whose agents and commands reach the server at another URL.
+    pub fn through(&self, url: String) -> Self {
+        Self { api: self.api.clone(), server: url, site: self.site.clone() }
+    }
+
     /// Creates a pool, and returns its join token.
     pub fn pool(&self, name: &str) -> String {
         self.post("/pools", json!({ "name": name })).ok()["join_token"].as_str().unwrap().into()

@@ -58,9 +58,25 @@ impl Site {
         self.write("gate", "");
     }
 
+    /// Later commands use a new copy of the binary, and the copy before it is deleted.
+    pub fn install(&self) {
+        fs::create_dir_all(self.path("bin")).unwrap();
+        // A file that this process wrote could still be open in another test's child, and so busy.
+        let mut copy = Command::new("cp");
+        assert!(
+            copy.arg(env!("CARGO_BIN_EXE_millrace"))
+                .arg(self.path("bin/new"))
+                .status()
+                .unwrap()
+                .success()
+        );
+        fs::rename(self.path("bin/new"), self.path("bin/millrace")).unwrap();
+    }
+
     /// The binary, with this folder as its home and nothing else of the test's environment.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_millrace"));
+        let installed = Some(self.path("bin/millrace")).filter(|path| path.exists());
+        let mut command = Command::new(installed.unwrap_or(env!("CARGO_BIN_EXE_millrace").into()));
         command.args(args).current_dir(&self.root).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("TMPDIR", self.path("tmp"));
         command.env("HOME", &self.root).env("SITE", &self.root);

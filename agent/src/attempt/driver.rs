@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use millrace_flow::Object;
 use millrace_flow::render::Rendered;
-use millrace_protocol::agent::{Assignment, Ending, MAX_OUTPUTS, Progress};
+use millrace_protocol::agent::{Assignment, Ending, KILL_UNCONFIRMED, MAX_OUTPUTS, Progress};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +31,8 @@ use crate::wait::{Backoff, reach};
 
 /// A component of more bytes than this takes long enough that its job should say what it waits for.
 const SLOW_TO_COMPILE: usize = 1 << 20;
+/// Outside work may take this long to stop before its kill counts as unconfirmed.
+const SLOW_TO_STOP: Duration = Duration::from_secs(60);
 
 pub struct Driver<'a> {
     pub services: &'a Services,
@@ -50,6 +52,8 @@ pub struct Driver<'a> {
     /// A reboot may have erased the record of a command that the next step asks for again.
     pub may_repeat: bool,
     backoff: Backoff,
+    /// When its job type first said that it is waiting for its work to stop.
+    winding_down_since: Option<Instant>,
 }
 
 /// What can cut an attempt short. Both are taken away once it is stopping.
@@ -129,6 +133,7 @@ impl<'a> Driver<'a> {
             cause: None,
             may_repeat: false,
             backoff: Backoff::SLOW,
+            winding_down_since: None,
         }
     }
 
@@ -287,6 +292,11 @@ impl<'a> Driver<'a> {
                 let until = Timestamp::now().checked_add(duration).unwrap_or(Timestamp::MAX);
                 // Giving up would leave the outside work running, and the last record still holds.
                 _ = self.record(Doing::Sleeping { until }).await;
+                let is_overdue = self.memory.stopping.is_some()
+                    && self.winding_down_since.get_or_insert_with(Instant::now).elapsed()
+                        > SLOW_TO_STOP;
+                let reason =
+                    if is_overdue { format!("{KILL_UNCONFIRMED}: {reason}") } else { reason };
                 self.show(Some(reason).filter(|reason| !reason.is_empty()));
                 Ok(self.sleep(duration).await)
             }
@@ -311,7 +321,7 @@ impl<'a> Driver<'a> {
                 if confirmed {
                     return Err(ending);
                 }
-                self.show(Some(message(masker, &format!("kill unconfirmed: {note}"))));
+                self.show(Some(message(masker, &format!("{KILL_UNCONFIRMED}: {note}"))));
                 self.write_log();
                 self.backoff.wait().await;
                 Ok(self.stop(ending, captured))

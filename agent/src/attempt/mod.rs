@@ -3,6 +3,7 @@
 mod checkpoint;
 mod command;
 mod driver;
+mod fate;
 mod handover;
 mod journal;
 mod outputs;
@@ -132,23 +133,47 @@ async fn forward(
 
 /// Lets an attempt that the server does not know run to its end, then deletes its files.
 pub fn abandon(services: Arc<Services>, journal: Journal) -> impl Future<Output = ()> {
+    let ended = see_out(services, journal, pending(), "leaving it to finish");
+    async move { ended.await.remove() }
+}
+
+/// Ends the processes of a recovered attempt that the server gave up. Its job type is not asked to
+/// stop anything elsewhere, as the server no longer sends the settings that this would take.
+pub fn discard(
+    services: Arc<Services>,
+    journal: Journal,
+) -> impl Future<Output = (Report, Journal)> {
+    let report = bare_report(journal.id, Ending::Cancelled);
+    let ended = see_out(services, journal, std::future::ready(()), "stopping it");
+    async move { (report, ended.await) }
+}
+
+fn see_out(
+    services: Arc<Services>,
+    journal: Journal,
+    stop: impl Future<Output = ()> + Clone,
+    intent: &'static str,
+) -> impl Future<Output = Journal> {
     let lease: Vec<_> = services.areas.all().map(|it| it.workspaces.lease(journal.id)).collect();
     async move {
+        let tag = journal.id.tag();
         for entry in journal.entries.iter().filter(|entry| !entry.before_reboot) {
             if let Ok(Some(Record { claim, exit: None })) = Record::read(&entry.path)
                 && let Some(supervisor) = claim.supervisor
             {
-                let tag = journal.id.tag();
-                tracing::warn!("the server does not know attempt {tag}; leaving it to finish");
-                services.supervisors.adopt(&supervisor, &entry.path, &tag, pending(), drop).await;
+                tracing::warn!("the server has no use for attempt {tag}; {intent}");
+                services
+                    .supervisors
+                    .adopt(&supervisor, &entry.path, &tag, stop.clone(), drop)
+                    .await;
             }
         }
         for area in services.areas.all() {
             area.artifacts.release(journal.id).await;
         }
         services.tickets.remove(journal.id).await;
-        journal.remove();
         drop(lease);
+        journal
     }
 }
 

@@ -7,6 +7,7 @@ use millrace_protocol::agent::Ending;
 
 use super::checkpoint::{Checkpoint, Doing, Memory, Running};
 use super::driver::{Driver, Limits};
+use super::fate::{Fate, Trace};
 use super::{failure, fatal};
 use crate::host::Event;
 use crate::supervisor::{Captured, Outcome, Record};
@@ -38,8 +39,8 @@ impl Driver<'_> {
                     return Ok(resumed);
                 }
             }
-            // With no whole record, a torn one is all that keeps the attempt from starting again.
-            if rebooted && self.journal.entries.len() == 1 {
+            let blank = Trace::Blank { is_first: self.journal.entries.len() == 1 };
+            if blank.fate(rebooted) == Fate::<(), ()>::Dead {
                 return Err(failure(REBOOTED, true));
             }
             self.journal.drop_last();
@@ -71,10 +72,12 @@ impl Driver<'_> {
                 Ok(Some(self.lose("the agent restarted during one of its steps", captured)))
             }
             Doing::Running(running) => {
-                let outcome = match (record.exit, record.claim.supervisor) {
-                    (Some(exit), _) => Outcome::Exited(Box::new(exit)),
-                    (None, Some(name)) if !rebooted => self.adopt(&name, path, &running).await,
-                    (None, _) => {
+                let trace = Trace::Claimed { by: record.claim.supervisor, exit: record.exit };
+                let outcome = match trace.fate(rebooted) {
+                    Fate::Ended(exit) => Outcome::Exited(Box::new(exit)),
+                    Fate::MayBeAlive(supervisor) => self.adopt(&supervisor, path, &running).await,
+                    Fate::NeverStarted => Outcome::NeverStarted,
+                    Fate::Dead => {
                         let captured = Record::captures(path);
                         self.publish(&running, &captured);
                         return Ok(Some(self.lose_to_reboot(captured)));

@@ -99,8 +99,14 @@ impl Supervisors {
                 }
                 Some(Event::Refused(reason)) => return Err(io::Error::other(reason)),
                 Some(Event::AlreadyClaimed) => {
-                    let claimant = Record::read(record)?.and_then(|it| it.claim.supervisor);
-                    name = claimant.ok_or_else(|| io::Error::other("its record is damaged"))?;
+                    // Blank if a supervisor of an earlier agent got there first, and then withdrew.
+                    let Some(Record { claim, .. }) = Record::read(record)? else {
+                        _ = fs::remove_file(record);
+                        continue;
+                    };
+                    name = claim
+                        .supervisor
+                        .ok_or_else(|| io::Error::other("its record is damaged"))?;
                 }
                 Some(Event::Captured) | None => {}
             }

@@ -4,6 +4,8 @@ mod capacity;
 mod idle;
 mod join;
 mod ledger;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -178,6 +180,13 @@ impl<'a> Loop<'a> {
                     if let Some(journal) = self.journals.remove(&id) {
                         self.abandoned.spawn(attempt::abandon(self.services.clone(), journal));
                     }
+                }
+                Action::Discard(id) => {
+                    let journal = self.journals.remove(&id);
+                    let journal = journal.unwrap_or_else(|| self.services.journals.begin(id));
+                    let ending = attempt::discard(self.services.clone(), journal);
+                    let task = self.attempts.spawn(ending).id();
+                    self.running.insert(id, (task, CancellationToken::new()));
                 }
                 Action::Release(release) => self.services.areas.release(release),
             }

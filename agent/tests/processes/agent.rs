@@ -291,11 +291,12 @@ async fn an_attempt_that_the_server_does_not_know_is_left_to_finish() {
     site.pid(id).await;
     agent.stop().await;
     site.server.world().open.clear();
+    let first = site.server.world().latest.session.number;
 
     let agent = site.start().await;
     until(|| {
         let latest = &site.server.world().latest;
-        (latest.session.number == 2 && latest.recovered.is_empty()).then_some(())
+        (latest.session.number > first && latest.recovered.is_empty()).then_some(())
     })
     .await;
     site.go(id);

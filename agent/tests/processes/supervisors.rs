@@ -140,6 +140,8 @@ async fn a_supervisor_is_reused_and_gives_each_command_a_clean_start() {
 async fn a_record_is_claimed_once() {
     let (host, agent) = Host::new();
     let exec = host.script("echo ran; exit 4");
+    // A claim that was withdrawn does not count.
+    std::fs::write(&exec.record, "").unwrap();
     let (first, second) = (run(&agent, &exec).await, run(&host.agent(), &exec).await);
     assert_eq!((&first.status, &first), (&Status::Code(4), &second));
     assert_eq!(log(&exec), "ran\n");

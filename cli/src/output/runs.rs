@@ -80,6 +80,13 @@ pub fn needs_attention(state: JobState) -> bool {
     matches!(state, JobState::Failed | JobState::Lost | JobState::Waiting | JobState::Cancelling)
 }
 
+/// What out of the ordinary befell the latest attempts of these jobs.
+pub fn timeline(jobs: &[Job]) -> String {
+    let incidents = jobs.iter().flat_map(|job| job.timeline.iter().map(move |it| (job, it)));
+    let lines = incidents.map(|(job, it)| format!("{:.0}  {}: {}", it.at, job.name, it.what));
+    lines.take(MANY_JOBS).map(|line| inert(&line) + "\n").collect()
+}
+
 /// Every job, or of very many the most telling ones, with items under their job.
 pub fn job_table<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
     let mut jobs: Vec<_> = jobs.into_iter().collect();

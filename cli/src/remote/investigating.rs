@@ -62,6 +62,7 @@ pub async fn why(run: i64, team: &TeamClient, out: &Output) -> Outcome {
         let stale = why.run.stale_why.as_ref().map(|why| format!("\nIt is stale: {}", inert(why)));
         let verdict = format!("{}{}\n", runs::verdict(&why.run), stale.unwrap_or_default());
         let mut parts = vec![verdict, runs::job_table(&why.jobs)];
+        parts.push(runs::timeline(&why.jobs));
         parts.extend(why.blockers.iter().map(trail));
         parts.extend(why.truncated.then(|| "There is more than one answer holds.".into()));
         parts.retain(|part| !part.is_empty());

@@ -52,7 +52,7 @@ pub struct CancelArgs {
     /// Stop only this job or item, and what needs it
     #[arg(long)]
     job: Option<String>,
-    /// Also stop `finally` jobs, and end the jobs of agents that are away although they may live
+    /// Also stop `finally` jobs, and end those whose agent is away or whose kill is unconfirmed
     #[arg(long)]
     force: bool,
     /// Return only when its jobs are gone

@@ -112,5 +112,6 @@ pub fn job(run: &RunRecord, graph: &Graph, JobStatus { job, row, why }: JobStatu
         log_bytes: placement.log_bytes,
         started_at: record.started_at,
         ended_at: record.ended_at,
+        timeline: placement.timeline,
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use millrace_flow::graph::JobIndex;
 use millrace_flow::run::Outcome;
-use millrace_protocol::agent::{AssignmentId, Release, SyncReply};
+use millrace_protocol::agent::{AssignmentId, MAX_SLOTS, Release, SyncReply};
 use millrace_protocol::api;
 use millrace_protocol::offer::{Load, Offer};
 use tokio::sync::oneshot;
@@ -20,6 +20,11 @@ use crate::records::{AgentId, AgentRecord, PoolKey};
 
 /// How long an agent counts as connected between an answer and its next call.
 const BETWEEN_CALLS: SignedDuration = SignedDuration::from_secs(3);
+/// A reply that offers a given-up attempt may still be on its way, so an agent's not listing one
+/// proves nothing. It is remembered until its result comes, or this many newer ones have.
+const MOST_ABANDONED: usize = MAX_SLOTS as usize;
+/// How often in the allowed silence an agent is looked at. A late look shows that we were away.
+const LOOKS_A_LEASE: i32 = 4;
 
 /// How loaded an agent is, then its free slots. The lowest is the first to be given work.
 pub(super) type Rank = (u32, Reverse<u32>);
@@ -42,7 +47,10 @@ pub(super) struct Agent {
     pub answered_at: Option<Timestamp>,
     /// Its entry in its pool's `listening`.
     listed_with: Option<Rank>,
-    silence_timer_set: bool,
+    /// When its silence is next looked at.
+    look_at: Option<Timestamp>,
+    /// Until then we could not have heard it.
+    excused_until: Timestamp,
 }
 
 pub(super) struct Call {
@@ -117,7 +125,8 @@ impl Scheduler {
             heard_at: None,
             answered_at: None,
             listed_with: None,
-            silence_timer_set: false,
+            look_at: None,
+            excused_until: Timestamp::MIN,
         };
         self.agents.insert(id, agent);
     }
@@ -228,7 +237,11 @@ impl Scheduler {
 
     /// Notes that the agent must stop this if it ever returns with it.
     pub(super) fn abandon(&mut self, id: &AgentId, assignment: AssignmentId) {
-        self.agent_mut(id).record.abandoned.insert(assignment);
+        let abandoned = &mut self.agent_mut(id).record.abandoned;
+        if abandoned.len() >= MOST_ABANDONED {
+            abandoned.pop_first();
+        }
+        abandoned.insert(assignment);
         self.save_agent(id);
     }
 
@@ -238,20 +251,27 @@ impl Scheduler {
 
     /// Until when the agent's last session may still be alive without our having heard from it.
     pub(super) fn lease_end(&self, agent: &Agent) -> Timestamp {
-        agent.heard_at.map_or(self.awake_since, |heard| heard.max(self.awake_since))
+        let listening_since = self.awake_since.max(agent.excused_until);
+        agent.heard_at.map_or(listening_since, |heard| heard.max(listening_since))
             + self.options.lost_after
     }
 
     pub(super) fn watch_for_silence(&mut self, id: &AgentId) {
-        let agent = self.agent_mut(id);
-        if !agent.assigned.is_empty() && !std::mem::replace(&mut agent.silence_timer_set, true) {
-            self.set_timer(self.lease_end(&self.agents[id]), Timer::Silence(id.clone()));
+        let agent = &self.agents[id];
+        if !agent.assigned.is_empty() && agent.look_at.is_none() {
+            let at = self.lease_end(agent).min(self.now + self.options.lost_after / LOOKS_A_LEASE);
+            self.agent_mut(id).look_at = Some(at);
+            self.set_timer(at, Timer::Silence(id.clone()));
         }
     }
 
     pub(super) fn check_silence(&mut self, id: &AgentId) {
         let Some(agent) = self.agents.get_mut(id) else { return };
-        agent.silence_timer_set = false;
+        let Some(due) = agent.look_at.take() else { return };
+        // The process was frozen, a commit hung or the clock jumped.
+        if self.now.duration_since(due) > self.options.lost_after / (2 * LOOKS_A_LEASE) {
+            agent.excused_until = self.now;
+        }
         let agent = &self.agents[id];
         if self.lease_end(agent) > self.now {
             return self.watch_for_silence(id);
@@ -277,6 +297,7 @@ impl Scheduler {
     pub(super) fn lose(&mut self, id: &AgentId, assignment: AssignmentId, reason: &str) -> bool {
         let job = assignment.job as JobIndex;
         self.note_loss(id, assignment.run, job, reason);
+        self.note_incident(assignment, reason.to_owned());
         let given_up = self.change_run(assignment.run, |live, moment| {
             live.run.lose(job, reason.to_owned(), moment)
         });

@@ -19,6 +19,7 @@ mod expecting;
 mod explain;
 mod fit;
 mod handover;
+mod incidents;
 mod intake;
 mod lanes;
 mod live_run;

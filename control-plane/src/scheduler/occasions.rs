@@ -58,7 +58,7 @@ impl LiveRun {
     }
 
     /// Those that the job, its groups or the flow name.
-    fn all_targets(&self, job: JobIndex, occasion: Occasion) -> BTreeSet<String> {
+    pub(super) fn all_targets(&self, job: JobIndex, occasion: Occasion) -> BTreeSet<String> {
         let own =
             self.with_containers(job).flat_map(|it| targets(&self.run.spec(it).notify, occasion));
         own.chain(self.flow_targets(occasion)).cloned().collect()

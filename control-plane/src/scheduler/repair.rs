@@ -96,7 +96,7 @@ impl Scheduler {
         Ok(Some(self.acknowledge(scope, id, None)))
     }
 
-    /// Ends the cancelled jobs whose agents are out of reach, in the run and in its children.
+    /// Ends the cancelled jobs that cannot be seen to be gone, in the run and in its children.
     fn give_up_on_cancelled(&mut self, id: i64, actor: &str) {
         let Some(live) = self.runs.get(&id) else { return };
         let cancelled =
@@ -109,11 +109,9 @@ impl Scheduler {
                 });
                 self.give_up_on_cancelled(child, actor);
             } else if let Some(agent) = live.holder(job).cloned()
-                && (live.placements[&job].stranded_in.is_some()
-                    || !self.agents[&agent].is_connected(self.now))
+                && let Some(obstacle) = self.obstacle_to_cancel(&agent, &live.placements[&job])
             {
-                let reason =
-                    format!("forced by {actor} while its agent was away; it may still be running");
+                let reason = format!("forced by {actor} while {obstacle}; it may still be running");
                 let assignment = live.assignment_id(job);
                 self.abandon(&agent, assignment);
                 self.end_assignment(&agent, assignment, Outcome::Cancelled { reason });

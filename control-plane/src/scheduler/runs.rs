@@ -145,6 +145,7 @@ impl Scheduler {
             log_cut_short,
             started_at: ended.started_at,
             ended_at: self.now,
+            timeline: placement.timeline.clone(),
         };
         self.batch().add_attempt(id, job, &attempt, log_tail.unwrap_or_default());
     }

@@ -18,16 +18,17 @@ use crate::error::{Error, Result};
 use crate::records::{AgentId, RunRecord};
 
 impl Scheduler {
-    fn known_agent(&self, id: &AgentId) -> Result<&Agent> {
-        let removed = || {
+    fn known_agent(&mut self, id: &AgentId) -> Result<&Agent> {
+        self.agents.get(id).ok_or_else(|| {
+            // The agent exits on this answer, and a deposed leader has not seen later joins.
+            self.turn.outcome.batch.confirm_lead();
             Error::unauthorized(
                 "this agent was removed from its pool; join again with a new data folder",
             )
-        };
-        self.agents.get(id).ok_or_else(removed)
+        })
     }
 
-    pub fn check_agent(&self, id: &AgentId) -> Result<()> {
+    pub fn check_agent(&mut self, id: &AgentId) -> Result<()> {
         self.known_agent(id).map(drop)
     }
 
@@ -37,7 +38,8 @@ impl Scheduler {
         id: &AgentId,
         request: &SyncRequest,
     ) -> Result<oneshot::Receiver<SyncReply>> {
-        self.check_session(self.known_agent(id)?, request)?;
+        self.known_agent(id)?;
+        self.check_session(&self.agents[id], request)?;
         self.answer(id, SyncReply::default());
         let now = self.now;
         let agent = self.agent_mut(id);
@@ -50,7 +52,9 @@ impl Scheduler {
         if is_new_session {
             self.begin_session(id, request);
         }
+        let kept = self.agents[id].record.abandoned.len();
         request.results.iter().for_each(|report| self.accept_result(id, report));
+        let forgot_some = self.agents[id].record.abandoned.len() < kept;
         request.progress.iter().for_each(|progress| self.accept_progress(id, progress));
 
         let held: HashSet<_> = request.held.iter().collect();
@@ -62,10 +66,17 @@ impl Scheduler {
             }
             if live.run.job(job).state == JobState::Lost {
                 self.change_run(assignment.run, |live, _| live.run.find_again(job));
+                let name = &self.agents[id].record.name;
+                self.note_incident(assignment, format!("agent `{name}` is back"));
             }
             if !held.contains(&assignment) {
+                self.note_second_offer(id, assignment, request, is_new_session);
                 start.push(assignment);
             }
+        }
+        // A deposed leader would offer what has since run, and disown what its successor assigned.
+        if !(start.is_empty() && request.results.is_empty() && request.recovered.is_empty()) {
+            self.batch().confirm_lead();
         }
         let gone: Vec<_> = (request.workspaces.iter())
             .filter(|workspace| {
@@ -76,18 +87,22 @@ impl Scheduler {
 
         let agent = self.agent_mut(id);
         agent.released.extend(gone);
-        let abandoned = agent.record.abandoned.len();
-        agent.record.abandoned.retain(|assignment| held.contains(assignment));
-        let forgot_some = agent.record.abandoned.len() < abandoned;
+        let stopping: HashSet<_> = request.stopping.iter().copied().collect();
+        let is_abandoned = |assignment: &&AssignmentId| agent.record.abandoned.contains(assignment);
+        let unwanted = request.held.iter().chain(&request.recovered).filter(is_abandoned);
+        let unwanted = unwanted.copied().collect();
+        // Giving up frees the slot, even if the kill is never confirmed.
+        let takes_a_slot = |it: &&AssignmentId| !(is_abandoned(it) && stopping.contains(it));
         let not_assigned = |assignment: &&AssignmentId| !agent.assigned.contains(assignment);
-        agent.other_work = request.held.iter().filter(not_assigned).count() as u32;
+        agent.other_work =
+            request.held.iter().filter(not_assigned).filter(takes_a_slot).count() as u32;
         let (answer, reply) = oneshot::channel();
         agent.call = Some(Call {
             answer,
             at_once: is_new_session || !request.results.is_empty(),
             start,
-            stopping: request.stopping.iter().copied().collect(),
-            unwanted: agent.record.abandoned.iter().copied().collect(),
+            stopping,
+            unwanted,
             unknown: request.recovered.iter().filter(not_assigned).copied().collect(),
         });
         if is_new_session || forgot_some || new_offer.is_some() {
@@ -101,12 +116,13 @@ impl Scheduler {
 
     fn check_session(&self, agent: &Agent, request: &SyncRequest) -> Result<()> {
         let (Some(current), new) = (&agent.record.session, &request.session) else { return Ok(()) };
-        if (&current.folder, &current.boot) == (&new.folder, &new.boot) {
-            // The folder's lock shows that a later session's predecessor has exited.
-            if (new.number, request.sequence) < (current.number, agent.sequence) {
-                return Err(Error::conflict("a later call from this agent has overtaken this one"));
-            }
-        } else if self.now < self.lease_end(agent) {
+        let same_folder = current.folder == new.folder;
+        // Taken for news, a late call from before a reboot would pass for another reboot.
+        if same_folder && (new.number, request.sequence) < (current.number, agent.sequence) {
+            return Err(Error::conflict("a later call from this agent has overtaken this one"));
+        }
+        // In one boot, the folder's lock shows that a later session's predecessor has exited.
+        if !(same_folder && current.boot == new.boot) && self.now < self.lease_end(agent) {
             let left = self.lease_end(agent).duration_since(self.now).as_secs() + 1;
             return Err(Error::conflict(format!(
                 "this credential is in use from another data folder, or was before a reboot; \
@@ -159,6 +175,7 @@ impl Scheduler {
 
     fn accept_result(&mut self, id: &AgentId, report: &Report) {
         if !self.agents[id].assigned.contains(&report.id) {
+            self.agent_mut(id).record.abandoned.remove(&report.id);
             return;
         }
         let job = report.id.job as JobIndex;
@@ -215,16 +232,19 @@ impl Scheduler {
                 placement.command = progress.command.clone().or(placement.command.take());
                 placement.note = progress.note.clone();
             });
+            self.note_unconfirmed_kill(progress);
         }
     }
 
     /// The run of an assignment that the agent holds, and the job's type.
     pub fn assignment(
-        &self,
+        &mut self,
         id: &AgentId,
         assignment: AssignmentId,
     ) -> Result<(Arc<RunRecord>, String)> {
         if !self.known_agent(id)?.assigned.contains(&assignment) {
+            // The agent takes this as final, and gives up a download or a log.
+            self.batch().confirm_lead();
             return Err(Error::not_found("assignment", assignment));
         }
         let live = &self.runs[&assignment.run];

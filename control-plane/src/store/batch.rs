@@ -52,6 +52,10 @@ impl Batch {
 
     /// Has the turn prove that this server still leads, even if it writes nothing.
     pub fn confirm_lead(&mut self) {
+        #[cfg(test)]
+        if crate::tests::simulation::Sabotage::ConfirmingTheLead.is_on() {
+            return;
+        }
         self.used = true;
     }
 

@@ -171,6 +171,8 @@ impl Store {
         let lease = self.in_time(connection.fetch_all(sqlx::raw_sql(begin.clone()))).await?;
         let is_ours =
             lease.iter().any(|row| row.try_get(0).is_ok_and(|it: &str| it == term.secret));
+        #[cfg(test)]
+        let is_ours = is_ours || crate::tests::simulation::Sabotage::EpochCheck.is_on();
         if !is_ours {
             self.in_time(connection.execute("ROLLBACK")).await?;
             return Err(not_leading());

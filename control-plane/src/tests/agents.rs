@@ -16,6 +16,10 @@ on_each_database!(
     a_reboot_ends_the_attempts_that_left_no_record,
     a_cancel_is_final_only_when_confirmed_or_forced,
     the_limit_on_active_runs_is_neither_passed_nor_left_unused,
+    a_server_that_stood_still_blames_no_agent,
+    a_late_call_from_before_a_reboot_is_not_another_reboot,
+    a_given_up_attempt_is_stopped_however_late_its_agent_lists_it,
+    nothing_is_dispatched_for_a_run_that_was_cancelled_before_its_job_was_lost,
 );
 
 fn chain(first: Value) -> Value {
@@ -33,7 +37,9 @@ async fn a_lost_reply_is_offered_again_to_that_agent_only_even_after_a_restart(m
     let offered = rig.try_sync(&mut first).await.unwrap().start[0].id;
     rig.restart_after(1).await;
     assert_eq!(rig.sync(&mut second, &[]).await, []);
+    first.request.after_failure = true;
     assert_eq!(rig.sync(&mut first, &[]).await, [offered]);
+    assert!(rig.job(1, 0).row.placement.timeline[0].what.contains("never reached agent `first`"));
     assert_eq!(rig.sync(&mut first, &[]).await, []);
 }
 
@@ -161,4 +167,52 @@ async fn the_limit_on_active_runs_is_neither_passed_nor_left_unused(mut rig: Rig
     assert_eq!(rig.run_states().await, ["running", "running", "queued", "cancelled", "queued"]);
     rig.cancel(1, false).await;
     assert_eq!(rig.run_states().await, ["cancelled", "running", "running", "cancelled", "queued"]);
+}
+
+async fn a_server_that_stood_still_blames_no_agent(mut rig: Rig) {
+    rig.deploy(plain_chain(), false).await;
+    let (mut agent, run) = (rig.agent("one", 1).await, rig.start().await);
+    rig.sync(&mut agent, &[]).await;
+    for standstill in [LOST_AFTER - 1, 10 * LOST_AFTER] {
+        rig.now += jiff::SignedDuration::from_secs(standstill);
+        rig.wait(LOST_AFTER - 1).await;
+        assert_eq!(rig.job(run, 0).row.job.state, JobState::Running);
+        rig.sync(&mut agent, &[]).await;
+    }
+}
+
+async fn a_late_call_from_before_a_reboot_is_not_another_reboot(mut rig: Rig) {
+    rig.deploy(plain_chain(), false).await;
+    let (mut before, mut after) = (rig.agent("one", 1).await, rig.agent("one", 1).await);
+    (after.request.session.boot, after.request.session.number) = ("second boot".into(), 2);
+    let run = rig.start().await;
+    rig.sync(&mut after, &[]).await;
+    rig.wait(LOST_AFTER).await;
+    assert_eq!(rig.try_sync(&mut before).await.unwrap_err().status, 409);
+    assert_eq!(rig.job(run, 0).row.job.state, JobState::Lost);
+}
+
+async fn a_given_up_attempt_is_stopped_however_late_its_agent_lists_it(mut rig: Rig) {
+    rig.deploy(chain(json!({ "name": "a", "type": "command", "on_lost": "fail" })), false).await;
+    let mut agent = rig.agent("one", 1).await;
+    rig.start().await;
+    let given_up = rig.sync(&mut agent, &[]).await;
+    rig.wait(LOST_AFTER).await;
+    agent.request.held.clear();
+    rig.sync(&mut agent, &[]).await;
+    agent.request.session.number += 1;
+    agent.request.recovered = given_up.clone();
+    let reply = rig.try_sync(&mut agent).await.unwrap();
+    assert_eq!([reply.cancel, reply.unknown], [given_up.clone(), given_up]);
+}
+
+async fn nothing_is_dispatched_for_a_run_that_was_cancelled_before_its_job_was_lost(mut rig: Rig) {
+    rig.deploy(chain(json!({ "name": "a", "type": "echo", "on_lost": "retry" })), false).await;
+    let (mut dead, mut other, run) =
+        (rig.agent("dead", 1).await, rig.agent("other", 1).await, rig.start().await);
+    rig.sync(&mut dead, &[]).await;
+    rig.cancel(run, false).await;
+    rig.wait(2 * LOST_AFTER).await;
+    assert_eq!(rig.sync(&mut other, &[]).await, []);
+    assert_eq!(rig.run_states().await, ["cancelling"]);
 }

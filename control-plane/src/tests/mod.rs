@@ -32,4 +32,5 @@ mod quotas;
 mod random;
 mod rig;
 mod schedules;
+pub mod simulation;
 mod store;

@@ -52,7 +52,10 @@ pub fn everything<Key>() -> Window<Key> {
 
 impl Rig {
     pub async fn on_sqlite() -> Self {
-        let folder = tempfile::Builder::new().prefix("数据 a?b").tempdir().unwrap();
+        Self::in_folder(tempfile::Builder::new().prefix("数据 a?b").tempdir().unwrap()).await
+    }
+
+    pub async fn in_folder(folder: TempDir) -> Self {
         Self::new(sqlite_url(&folder.path().join("test.db")), folder).await
     }
 

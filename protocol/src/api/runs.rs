@@ -32,7 +32,7 @@ pub struct NewRun {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cancel {
-    /// Also ends the jobs of agents that are not connected, although their processes may live.
+    /// Also ends the jobs whose agent is away or whose kill is unconfirmed, although they may live.
     pub force: bool,
     /// Cancels only this job, group or item. What needs it is then cancelled too.
     pub job: Option<String>,
@@ -171,6 +171,16 @@ pub struct Job {
     pub started_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub ended_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Incident>,
+}
+
+/// Something out of the ordinary that befell an attempt, such as a restart of its agent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Incident {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub what: String,
 }
 
 impl Job {
@@ -198,6 +208,8 @@ pub struct Attempt {
     pub started_at: Option<Timestamp>,
     #[schema(value_type = String, format = DateTime)]
     pub ended_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Incident>,
 }
 
 /// A run, and those of its jobs that changed after some revision.

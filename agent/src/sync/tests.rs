@@ -1,5 +1,7 @@
+use std::collections::BTreeSet;
+
 use millrace_flow::model::Dialect;
-use millrace_protocol::agent::{Ending, PluginRef};
+use millrace_protocol::agent::{Assignment, Ending, PluginRef, Session, SyncRequest};
 use proptest::collection::vec;
 use proptest::test_runner::{Config, RngSeed};
 use proptest::{prop_assert, prop_assert_eq, proptest};
@@ -128,7 +130,7 @@ impl World {
                 let Some(id) = self.running.pop() else { return };
                 self.ledger.finished(bare_report(id, Ending::Succeeded));
             }
-            _ => _ = self.ledger.failed(self.ledger.sent.saturating_sub(pick as u64)),
+            _ => _ = self.ledger.failed(self.requests.len().saturating_sub(pick) as u64),
         }
     }
 }

@@ -1,4 +1,5 @@
 //! What to tell the server and what to make of its replies. It does no I/O and reads no clock.
+//! The control plane's simulation compiles this file too, so it uses nothing else of this crate.
 //!
 //! While a sync with results is in flight nothing else is sent, so its reply is the newest and an
 //! acknowledged attempt can be forgotten: any reply that still offers it is older, and ignored.
@@ -20,6 +21,8 @@ pub enum Action {
     Forget(AssignmentId),
     /// The server has no use for this recovered attempt.
     Abandon(AssignmentId),
+    /// The server gave this recovered attempt up. It is held until its processes are gone.
+    Discard(AssignmentId),
     Release(Release),
 }
 
@@ -36,6 +39,10 @@ pub struct Ledger {
     results: BTreeMap<AssignmentId, Report>,
     /// There is progress that no request has carried.
     has_news: bool,
+    after_failure: bool,
+    /// Lets the simulation show that it would notice.
+    #[cfg(test)]
+    pub starts_what_it_holds: bool,
 }
 
 #[derive(Debug)]
@@ -96,6 +103,7 @@ impl Ledger {
         let mut request = SyncRequest {
             session: self.session.clone(),
             sequence: self.sent,
+            after_failure: self.after_failure,
             slots,
             recovered: self.recovered.iter().copied().collect(),
             results: self.results.values().cloned().collect(),
@@ -117,7 +125,7 @@ impl Ledger {
     /// Returns whether it was the latest request, whose content must now be sent again.
     pub fn failed(&mut self, sequence: u64) -> bool {
         if sequence == self.sent {
-            self.in_flight = None;
+            (self.in_flight, self.after_failure) = (None, true);
             // The server may have restarted and forgotten.
             self.held.values_mut().for_each(|held| held.delivery = Delivery::Unsent);
         }
@@ -130,13 +138,13 @@ impl Ledger {
         if sequence <= self.acted_on {
             return actions;
         }
-        self.acted_on = sequence;
+        (self.acted_on, self.after_failure) = (sequence, false);
         let answered = self.in_flight.take_if(|_| sequence == self.sent);
 
         let cancel = BTreeSet::from_iter(reply.cancel);
         for assignment in reply.start {
             let id = assignment.id;
-            if !self.held.contains_key(&id) && !self.results.contains_key(&id) {
+            if !self.has_started(id) {
                 let cancelled = cancel.contains(&id);
                 self.recovered.remove(&id);
                 self.held.insert(id, Held { stopping: cancelled, ..Held::default() });
@@ -157,12 +165,23 @@ impl Ledger {
             self.results.remove(&id);
             actions.push(Action::Forget(id));
         }
-        let unknown = reply.unknown.into_iter().filter(|id| self.recovered.remove(id));
-        actions.extend(unknown.map(Action::Abandon));
+        for id in reply.unknown.into_iter().filter(|id| self.recovered.remove(id)) {
+            if cancel.contains(&id) {
+                self.held.insert(id, Held { stopping: true, ..Held::default() });
+                actions.push(Action::Discard(id));
+            } else {
+                actions.push(Action::Abandon(id));
+            }
+        }
         actions.extend(reply.released.into_iter().map(Action::Release));
         actions
     }
-}
 
-#[cfg(test)]
-mod tests;
+    fn has_started(&self, id: AssignmentId) -> bool {
+        #[cfg(test)]
+        if self.starts_what_it_holds {
+            return false;
+        }
+        self.held.contains_key(&id) || self.results.contains_key(&id)
+    }
+}
