@@ -42,4 +42,5 @@ mod stopping;
 mod storage;
 mod triggers;
 mod type_yaml;
+mod ui;
 mod waits;

@@ -1,0 +1,53 @@
+//! The entries of the navigation.
+
+use millrace_protocol::api::Role;
+
+use crate::visit::Frame;
+
+/// Its label, its path below the team (or a whole one, from `/ui`), its icon, and the least role.
+type Entry = (&'static str, &'static str, &'static str, Role);
+
+/// Under their headings. A group with no entry for the visitor is left out.
+const OF_TEAM: &[(&str, &[Entry])] = &[
+    (
+        "",
+        &[
+            ("Overview", "", "home", Role::Viewer),
+            ("Flows", "flows", "flow", Role::Viewer),
+            ("Runs", "runs", "list", Role::Viewer),
+        ],
+    ),
+    ("Build", &[]),
+    ("Team", &[]),
+];
+const OF_OPERATOR: &[(&str, &[Entry])] =
+    &[("Installation", &[("All teams", "/ui/teams", "users", Role::Admin)])];
+
+pub struct Link {
+    pub label: &'static str,
+    pub href: String,
+    pub icon: &'static str,
+    pub is_current: bool,
+}
+
+pub fn groups(frame: &Frame) -> Vec<(&'static str, Vec<Link>)> {
+    let link = |&(label, path, icon, _): &Entry| {
+        let href = match path {
+            "" => frame.to.home(),
+            whole if whole.starts_with('/') => whole.to_owned(),
+            path => frame.to.at(path),
+        };
+        let has_pages_below = !matches!(path, "" | "/ui/teams");
+        let rest = frame.path.strip_prefix(&href);
+        let is_current =
+            rest.is_some_and(|rest| rest.is_empty() || (has_pages_below && rest.starts_with('/')));
+        Link { label, href, icon, is_current }
+    };
+    let of_team = OF_TEAM.iter().filter(|_| !frame.team.is_empty());
+    let groups = of_team.chain(OF_OPERATOR.iter().filter(|_| frame.is_operator()));
+    let groups = groups.map(|(heading, entries)| {
+        let allowed = entries.iter().filter(|entry| frame.caller.role >= entry.3);
+        (*heading, Vec::from_iter(allowed.map(link)))
+    });
+    groups.filter(|(_, links)| !links.is_empty()).collect()
+}

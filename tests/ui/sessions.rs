@@ -1,0 +1,82 @@
+//! Signing in and out, cookies, forged requests and headers.
+
+use reqwest::Method;
+
+use super::{PASSWORD, Visitor, add_member, between};
+use crate::harness::Server;
+
+#[test]
+fn signing_in_leads_back_to_the_page_that_was_asked_for_and_never_elsewhere() {
+    let server = Server::on_sqlite();
+    add_member(&server.team("sales"), "ann", "viewer");
+    let mut ann = Visitor::new(&server);
+    let form = ann.get("/ui/teams/sales/runs?state=failed").leads_to();
+    let form = ann.get(&form).ok();
+    let next = between(&form, r#"name="next" value=""#, "\"");
+    assert_eq!(next, "/ui/teams/sales/runs?state=failed");
+
+    let refused = ann.post("/ui/login", &[("name", "ann"), ("password", "wrong")]);
+    assert_eq!((refused.status, ann.cookies.len()), (401, 0));
+    assert_has!(refused.html, r#"role="alert""#);
+
+    let mut sign_in =
+        |next| ann.post("/ui/login", &[("name", "ann"), ("password", PASSWORD), ("next", next)]);
+    let signed_in = sign_in(next);
+    assert_eq!(signed_in.leads_to(), next);
+    for attribute in ["HttpOnly", "SameSite=Lax", "Path=/ui"] {
+        assert_has!(signed_in.header("set-cookie"), attribute);
+    }
+    for elsewhere in ["//example.com", "https://example.com/ui/teams/sales/", "/ui/teams/other"] {
+        assert_eq!(sign_in(elsewhere).leads_to(), "/ui/teams/sales");
+    }
+}
+
+#[test]
+fn signing_out_ends_a_login_but_spares_a_pasted_token() {
+    let server = Server::on_sqlite();
+    let mut visitor = Visitor::member(&server, &server.team("sales"), "viewer");
+    let copied = visitor.cookies.clone();
+    let token = format!(" {}\n", server.operator().token);
+    assert_eq!(visitor.post("/ui/login", &[("token", &token)]).leads_to(), "/ui/teams");
+
+    assert_eq!(visitor.submit("/ui/logout", &[]).leads_to(), "/ui/login");
+    assert!(visitor.cookies.is_empty());
+    visitor.cookies = copied;
+    assert_has!(visitor.get("/ui").leads_to(), "/ui/login");
+    server.operator().get("/api/v1/teams").ok();
+}
+
+#[test]
+fn a_write_needs_its_sessions_proof_and_must_come_from_our_own_page() {
+    let server = Server::on_sqlite();
+    let team = server.team("sales");
+    let mut visitor = Visitor::member(&server, &team, "admin");
+    let (own, anothers) = (visitor.csrf(), Visitor::member(&server, &team, "viewer").csrf());
+
+    assert_eq!(visitor.post("/ui/logout", &[]).status, 403);
+    assert_eq!(visitor.post("/ui/logout", &[("csrf", &anothers)]).status, 403);
+    for (name, value) in [("origin", "http://example.com"), ("sec-fetch-site", "same-site")] {
+        for path in ["/ui/logout", "/ui/login"] {
+            let fields = [("csrf", own.as_str()), ("name", "admin"), ("password", PASSWORD)];
+            let request = visitor.request(Method::POST, path).header(name, value).form(&fields);
+            assert_eq!(visitor.send(request).status, 403);
+        }
+    }
+    assert_eq!(visitor.get("/ui").leads_to(), "/ui/teams/sales");
+    // The API takes no cookie, so nothing there can be forged with one.
+    assert_eq!(visitor.get("/api/v1/teams/sales/runs").status, 401);
+}
+
+#[test]
+fn pages_carry_a_strict_policy_and_only_assets_are_cached() {
+    let server = Server::on_sqlite();
+    let mut visitor = Visitor::new(&server);
+    for page in [visitor.get("/ui/login"), visitor.get("/ui/nothing")] {
+        let policy = page.header("content-security-policy");
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
+        assert_eq!(page.header("cache-control"), "no-store");
+        let sheet = visitor.get(between(&page.html, r#"rel="stylesheet" href=""#, "\""));
+        assert_has!(sheet.header("cache-control"), "immutable");
+        assert_has!(sheet.ok(), "--accent");
+    }
+}
