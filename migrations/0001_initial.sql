@@ -93,11 +93,15 @@ CREATE TABLE plugin_shares (
     PRIMARY KEY (team, name, other)
 );
 
--- The deployed version of each project. Versions and their flows outlive it, for old runs.
+-- Each project and its deployed version, or 0. A removed one keeps its row, for its id. Versions
+-- and their flows outlive it too, for old runs.
 CREATE TABLE projects (
     team TEXT NOT NULL,
     name TEXT NOT NULL,
     version BIGINT NOT NULL,
+    id BIGINT NOT NULL UNIQUE,
+    removed BIGINT NOT NULL,
+    record TEXT NOT NULL,
     PRIMARY KEY (team, name)
 );
 

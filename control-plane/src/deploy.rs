@@ -129,6 +129,11 @@ pub async fn store_plugin(app: &App, scope: &Scope, plugin: Packaged) -> Result<
     }))
 }
 
+/// Held by whatever changes the project.
+pub fn lock_name(team: &str, project: &str) -> String {
+    format!("project {team}/{project}")
+}
+
 pub async fn deploy(
     app: &Arc<App>,
     scope: &Scope,
@@ -148,7 +153,7 @@ pub async fn deploy(
     for component in components {
         plugins.push(store_plugin(app, scope, component).await?);
     }
-    let lock = format!("project {}/{name}", scope.team());
+    let lock = lock_name(scope.team(), name);
     let (shared, scope, name) = (app.clone(), scope.clone(), name.to_owned());
     let has_links = flows.values().any(|graph| !graph.links().is_empty());
     let commit = async move {

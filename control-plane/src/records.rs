@@ -11,6 +11,7 @@ use millrace_flow::graph::JobIndex;
 use millrace_flow::job_type::{Capabilities, Manifest};
 use millrace_flow::links::FlowId;
 use millrace_flow::model::{Schedule, is_default};
+use millrace_flow::options::RunOptions;
 use millrace_flow::run::{JobRecord, Progress};
 use millrace_flow::{Job, Object};
 use millrace_protocol::agent::{AssignmentId, PluginRef, Session};
@@ -191,6 +192,23 @@ pub struct PluginRecord {
     pub withdrawn: bool,
 }
 
+/// What belongs to a project and to none of its versions.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ProjectRecord {
+    pub description: String,
+    pub labels: BTreeMap<String, String>,
+    /// When, and by whom.
+    pub created: (Timestamp, String),
+    pub changed: (Timestamp, String),
+}
+
+impl ProjectRecord {
+    pub fn new(at: Timestamp, by: &str) -> Self {
+        let (created, changed) = ((at, by.to_owned()), (at, by.to_owned()));
+        Self { description: String::new(), labels: BTreeMap::new(), created, changed }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct VersionRecord {
     pub team: String,
@@ -234,6 +252,8 @@ pub struct ScheduleRecord {
     pub project: String,
     pub flow: String,
     pub spec: Schedule,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Arc<RunOptions>,
     /// Absent for one that comes from a file.
     pub created_by: Option<String>,
     pub paused_by: Option<PausedBy>,
@@ -262,6 +282,14 @@ pub struct RunRecord {
     pub facts: Arc<RunFacts>,
     pub created_at: Timestamp,
     pub schedule: Option<i64>,
+    /// Who made that schedule, unless it comes from a file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scheduled_by: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Arc<RunOptions>,
+    /// The run that its `overlap` keeps it behind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: Option<i64>,
     pub parent: Option<Parent>,
     /// It is part of a backfill, and so yields to all other work.
     pub background: bool,

@@ -19,8 +19,8 @@ pub use self::period::Period;
 pub use self::shift::Shift;
 use crate::Flow;
 use crate::calendar::Calendar;
-use crate::cron::Cron;
 use crate::model::Schedule;
+use crate::ticks::Ticks;
 use crate::time::{self, day_start, just_before, moved};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ impl Dating {
         logical_date: Timestamp,
     ) -> Range<Timestamp> {
         let is_daily =
-            |it: &Schedule| Cron::parse(&it.cron, "UTC").is_ok_and(|cron| cron.is_at_most_daily());
+            |it: &Schedule| Ticks::new(it, None).is_ok_and(|ticks| ticks.is_at_most_daily());
         let own = self.period.unwrap_or_else(|| {
             if schedules.iter().all(is_daily) { Period::Day } else { Period::Hour }
         });

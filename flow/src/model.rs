@@ -74,6 +74,9 @@ pub struct Flow {
     pub result: RunResult,
     /// Properties that many jobs inherit, stored once. See [`Job::inherits`].
     pub scopes: Vec<Scope>,
+    /// A job's properties were replaced after the deploy, so it is not what its files say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_edited: bool,
     pub jobs: Vec<Job>,
 }
 
@@ -200,6 +203,9 @@ pub struct Job {
     pub is_group: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub member_of: Option<String>,
+    /// For people: the flow that a group was made from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub embeds: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub control: Option<Control>,
     #[serde(skip_serializing_if = "is_default")]
@@ -248,6 +254,9 @@ pub struct Job {
     /// A native expression in every dialect, tested once the trigger rule lets the job run.
     #[serde(skip_serializing_if = "is_default")]
     pub when: Option<String>,
+    /// For people: the text of another format that `trigger` and `when` were made from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written_condition: Option<String>,
     /// A false `when` leaves the job cancelled, which rules count as a failure, and not skipped.
     #[serde(skip_serializing_if = "is_default")]
     pub cancel_when_false: bool,
@@ -279,6 +288,9 @@ pub struct Job {
     /// The entry of [`Flow::scopes`] whose properties lie under the run's parameters.
     #[serde(skip_serializing_if = "is_default")]
     pub inherits: Option<usize>,
+    /// What its file gave as `properties`, if those have been replaced since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced_properties: Option<Properties>,
 }
 
 /// An HTTP request that the server makes when a job has started or ended.
@@ -377,7 +389,10 @@ pub enum OnLost {
 pub struct Schedule {
     /// Unique in the flow; it identifies the schedule across deploys.
     pub name: String,
+    /// Empty for one that fires at `start`, and with `every` at each step from there.
     pub cron: String,
+    /// A [`crate::steps::Step`].
+    pub every: Option<String>,
     /// An IANA zone.
     pub timezone: String,
     pub params: Object,

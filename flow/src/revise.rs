@@ -5,6 +5,8 @@ use std::mem::discriminant;
 
 use serde_json::Value;
 
+use crate::graph::JobIndex;
+use crate::model::Properties;
 use crate::names::suggestion;
 use crate::{Flow, Job, Object, template};
 
@@ -59,6 +61,24 @@ pub fn set(flow: &mut Flow, path: &str, value: &Value) -> Result<(), String> {
         "env" => drop(job.env.insert(key.to_owned(), text)),
         _ => set_within(&mut job.with, key, value),
     }
+    Ok(())
+}
+
+/// Replaces a job's own properties, apart from those in which its loader says where it stands.
+pub fn replace_properties(
+    flow: &mut Flow,
+    job: JobIndex,
+    mut given: Properties,
+) -> Result<(), String> {
+    if given.iter().any(|(key, value)| key.contains('\0') || value.contains('\0')) {
+        return Err("a property may not hold a NUL character".into());
+    }
+    let job = &mut flow.jobs[job];
+    let kept = job.properties.iter().filter(|(key, _)| crate::properties::is_bookkeeping(key));
+    given.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
+    let before = std::mem::replace(&mut job.properties, given);
+    job.replaced_properties.get_or_insert(before);
+    flow.is_edited = true;
     Ok(())
 }
 

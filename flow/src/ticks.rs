@@ -1,22 +1,71 @@
-//! The instants at which a schedule fires: its cron expression's, within its bounds and on its
-//! calendar's days.
+//! The instants at which a schedule fires: its cron expression's or its steps', within its bounds
+//! and on its calendar's days.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use crate::calendar::{Calendar, Direction};
 use crate::cron::Cron;
 use crate::model::Schedule;
-use crate::time::{day_start, just_before};
+use crate::steps::Steps;
+use crate::time::{day_start, just_before, zone};
 
 /// An expression that can fall on a calendar's weekdays does so in far fewer tries than this.
 const MOST_WEEKDAY_MISSES: u32 = 500;
 
 #[derive(Debug, Clone)]
+enum Times {
+    Cron(Box<Cron>),
+    Steps(Steps),
+}
+
+impl Times {
+    fn of(schedule: &Schedule) -> Result<Self, String> {
+        match (schedule.cron.is_empty(), &schedule.every, schedule.start) {
+            (true, step, Some(start)) => {
+                let step = step.as_deref().map(str::parse).transpose()?;
+                Ok(Self::Steps(Steps::new(start, step, zone(&schedule.timezone)?)))
+            }
+            (_, Some(_), _) => Err("`every` needs a `start` to count from, and no `cron`".into()),
+            _ => Ok(Self::Cron(Cron::parse(&schedule.cron, &schedule.timezone)?.into())),
+        }
+    }
+
+    fn next_after(&self, instant: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Cron(cron) => cron.next_after(instant),
+            Self::Steps(steps) => steps.next_after(instant),
+        }
+    }
+
+    fn last_until(&self, instant: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Cron(cron) => cron.last_until(instant),
+            Self::Steps(steps) => steps.last_until(instant),
+        }
+    }
+
+    fn in_words(&self) -> String {
+        match self {
+            Self::Cron(cron) => cron.in_words(),
+            Self::Steps(steps) => steps.in_words(),
+        }
+    }
+
+    fn zone(&self) -> &TimeZone {
+        match self {
+            Self::Cron(cron) => cron.zone(),
+            Self::Steps(steps) => steps.zone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
 pub struct Ticks {
-    cron: Cron,
+    times: Times,
     start: Timestamp,
     end: Timestamp,
     calendar: Option<Arc<Calendar>>,
@@ -25,7 +74,7 @@ pub struct Ticks {
 impl Ticks {
     pub fn new(schedule: &Schedule, calendar: Option<&Arc<Calendar>>) -> Result<Self, String> {
         Ok(Self {
-            cron: Cron::parse(&schedule.cron, &schedule.timezone)?,
+            times: Times::of(schedule)?,
             start: schedule.start.unwrap_or(Timestamp::MIN),
             end: schedule.end.unwrap_or(Timestamp::MAX),
             calendar: calendar.cloned(),
@@ -35,11 +84,11 @@ impl Ticks {
     pub fn next_after(&self, instant: Timestamp) -> Option<Timestamp> {
         let (mut after, mut misses) = (instant.max(just_before(self.start)), 0);
         loop {
-            let tick = self.cron.next_after(after).filter(|tick| *tick <= self.end)?;
+            let tick = self.times.next_after(after).filter(|tick| *tick <= self.end)?;
             let day = self.day_of(tick);
             match self.day_to_try(day, Direction::Later, &mut misses)? {
                 open if open == day => return Some(tick),
-                open => after = tick.max(just_before(day_start(open, self.cron.zone()))),
+                open => after = tick.max(just_before(day_start(open, self.times.zone()))),
             }
         }
     }
@@ -48,13 +97,13 @@ impl Ticks {
     pub fn last_until(&self, instant: Timestamp) -> Option<Timestamp> {
         let (mut until, mut misses) = (instant.min(self.end), 0);
         loop {
-            let tick = self.cron.last_until(until).filter(|tick| *tick >= self.start)?;
+            let tick = self.times.last_until(until).filter(|tick| *tick >= self.start)?;
             let day = self.day_of(tick);
             match self.day_to_try(day, Direction::Earlier, &mut misses)? {
                 open if open == day => return Some(tick),
                 open => {
                     until =
-                        just_before(tick.min(day_start(open.tomorrow().ok()?, self.cron.zone())))
+                        just_before(tick.min(day_start(open.tomorrow().ok()?, self.times.zone())))
                 }
             }
         }
@@ -72,7 +121,7 @@ impl Ticks {
     }
 
     pub fn in_words(&self) -> String {
-        let words = self.cron.in_words();
+        let words = self.times.in_words();
         match &self.calendar {
             Some(calendar) => {
                 format!(
@@ -85,8 +134,15 @@ impl Ticks {
         }
     }
 
+    pub(crate) fn is_at_most_daily(&self) -> bool {
+        match &self.times {
+            Times::Cron(cron) => cron.is_at_most_daily(),
+            Times::Steps(steps) => steps.is_at_most_daily(),
+        }
+    }
+
     fn day_of(&self, tick: Timestamp) -> Date {
-        self.cron.zone().to_datetime(tick).date()
+        self.times.zone().to_datetime(tick).date()
     }
 
     /// The nearest day that may have ticks, `day` itself counting. `misses` ends the search, over

@@ -99,6 +99,10 @@ impl Api {
         )
     }
 
+    pub fn patch(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::PATCH, path, |request| request.json(&body))
+    }
+
     pub fn delete(&self, path: &str) -> Reply {
         self.send(Method::DELETE, path, |request| request)
     }

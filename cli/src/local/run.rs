@@ -66,8 +66,9 @@ pub fn run(
                 local.unless_interrupted(&mut interrupts, deploy(&args, &team, out)).await?;
             let (params, date, jobs) =
                 (args.params.to_object(), args.date.clone(), args.jobs.clone());
-            let run =
-                team.start(&project, &flow, &NewRun { params, date, pool: None, jobs }).await?;
+            let run = team
+                .start(&project, &flow, &NewRun { params, date, jobs, ..NewRun::default() })
+                .await?;
             let following = async {
                 tokio::select! {
                     ended = follow_with_children(&team, run, out) => ended,

@@ -15,6 +15,7 @@ mod pools;
 mod projects;
 mod quotas;
 mod repair;
+mod run_options;
 mod runs;
 mod schedules;
 mod session;
@@ -82,7 +83,7 @@ pub enum TeamCommand {
     /// Run flows for past dates
     #[command(subcommand)]
     Backfill(backfills::Backfills),
-    /// List, show and delete projects
+    /// Manage projects and their versions
     #[command(subcommand)]
     Project(projects::Projects),
     /// Manage schedules

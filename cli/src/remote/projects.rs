@@ -1,10 +1,13 @@
 //! Deployed projects and their schedules.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use millrace_protocol::api::{Project, Schedule};
+use futures_util::TryStreamExt;
+use millrace_protocol::api::{NewProject, Project, ProjectChange, ProjectDetail, Schedule};
 use millrace_protocol::client::TeamClient;
+
+use tokio::io::AsyncWriteExt;
 
 use crate::failure::{Failure, Outcome};
 use crate::output::{Entry, Output, Table, inert, instant};
@@ -30,6 +33,25 @@ pub enum Projects {
     Show {
         #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
         scope: Scope,
+    },
+    /// Make an empty project; `deploy` does not need this first
+    Create {
+        name: String,
+        #[arg(long, default_value = "")]
+        description: String,
+    },
+    /// Change a project's description
+    Describe { name: String, description: String },
+    /// List a project's versions, the newest first
+    Versions { name: String },
+    /// Save a version's zip
+    Download {
+        name: String,
+        /// A file that does not exist yet
+        file: PathBuf,
+        /// [default: the deployed one]
+        #[arg(long)]
+        version: Option<i64>,
     },
     /// Delete a project and its schedules
     Delete { name: String },
@@ -97,11 +119,19 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
 }
 
 pub async fn projects(command: Projects, team: &TeamClient, out: &Output) -> Outcome {
-    let headings = ["PROJECT", "VERSION", "DEPLOYED", "BY", "FLOWS"];
-    let row = |project: &Project| {
-        let Project { name, version, deployed_at, deployed_by, flows, .. } = project;
-        [name, &version.to_string(), &instant(*deployed_at), deployed_by, &flows.join(", ")]
-            .map(Entry::of)
+    let headings = ["PROJECT", "VERSION", "CHANGED", "BY", "FLOWS", "DESCRIPTION"];
+    let row = |project: &ProjectDetail| {
+        let ProjectDetail { name, version, changed_at, changed_by, flows, description, .. } =
+            project;
+        [
+            name,
+            &version.to_string(),
+            &instant(*changed_at),
+            changed_by,
+            &flows.join(", "),
+            description,
+        ]
+        .map(Entry::of)
     };
     Ok(match command {
         Projects::List => out.list(&team.projects().await?, "projects", headings, row),
@@ -117,11 +147,51 @@ pub async fn projects(command: Projects, team: &TeamClient, out: &Output) -> Out
                 .map(|job| [&job.name, &job.job_type, &job.needs.join(", ")].map(Entry::of));
             out.answer(&flow, || Table::new(["JOB", "TYPE", "NEEDS"], jobs).to_string())
         }
+        Projects::Create { name, description } => {
+            let project = team.create_project(&NewProject { name, description }).await?;
+            out.answer(&project, || format!("Created project {}.", project.name))
+        }
+        Projects::Describe { name, description } => {
+            let change = ProjectChange { description: Some(description), ..Default::default() };
+            let project = team.change_project(&name, &change).await?;
+            out.answer(&project, || Table::new(headings, [row(&project)]).to_string())
+        }
+        Projects::Versions { name } => {
+            let versions = team.versions(&name, usize::MAX).await?;
+            out.list(&versions, "versions", ["VERSION", "DEPLOYED", "BY", "FLOWS"], |it| {
+                let Project { version, deployed_at, deployed_by, flows, .. } = it;
+                [&version.to_string(), &instant(*deployed_at), deployed_by, &flows.join(", ")]
+                    .map(Entry::of)
+            })
+        }
+        Projects::Download { name, file, version } => {
+            let version = match version {
+                Some(version) => version,
+                None => team.project(&name).await?.version,
+            };
+            download(team, &name, version, &file).await?;
+            out.done(&inert(&format!("Saved version {version} of {name} as {}.", file.display())))
+        }
         Projects::Delete { name } => {
             team.delete_project(&name).await?;
             out.done(&format!("Deleted project {name}."))
         }
     })
+}
+
+/// The file appears only once it is whole.
+async fn download(team: &TeamClient, project: &str, version: i64, to: &Path) -> Outcome<()> {
+    let unwritable =
+        |cause: std::io::Error| Failure::failed(format!("cannot write {}: {cause}", to.display()));
+    let mut zip = std::pin::pin!(team.download(project, version).await?);
+    let partial = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(Path::new(".")));
+    let (file, path) = partial.map_err(unwritable)?.into_parts();
+    let mut file = tokio::fs::File::from_std(file);
+    while let Some(piece) = zip.try_next().await? {
+        file.write_all(&piece).await.map_err(unwritable)?;
+    }
+    file.flush().await.map_err(unwritable)?;
+    path.persist_noclobber(to).map_err(|refusal| unwritable(refusal.error))
 }
 
 pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> Outcome {

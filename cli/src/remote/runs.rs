@@ -6,6 +6,7 @@ use millrace_protocol::api::{Job, NewRun, Run};
 use millrace_protocol::client::{RunFilter, TeamClient};
 
 use super::projects::{Scope, scope};
+use super::run_options::{self, OptionArgs};
 use crate::args::Params;
 use crate::failure::{Failure, Outcome};
 use crate::output::runs::{self, RunWithJobs};
@@ -31,6 +32,8 @@ pub struct StartArgs {
     /// Show its progress until it ends, and exit with its result
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -87,6 +90,7 @@ pub async fn start(args: StartArgs, team: &TeamClient, out: &Output) -> Outcome 
         date: args.date,
         pool: args.pool,
         jobs: args.jobs,
+        options: args.options.given().unwrap_or_default(),
     };
     let run = team.start(&project, &flow, &request).await?;
     if args.wait {
@@ -146,6 +150,7 @@ pub async fn show(run: i64, team: &TeamClient, out: &Output) -> Outcome {
             ("Logical date", run.logical_date.clone()),
             ("Stale", run.stale_why.clone().unwrap_or_default()),
             ("Parameters", params.join(" ")),
+            ("Options", run_options::show(&run.options)),
             ("Version", run.version.to_string()),
             ("Parent run", run.parent.map(|parent| parent.to_string()).unwrap_or_default()),
             ("Pool", run.pool.clone().unwrap_or_default()),

@@ -5,6 +5,7 @@ use millrace_flow::model::Catchup;
 use millrace_protocol::api::{NewSchedule, Schedule, ScheduleChange};
 use millrace_protocol::client::TeamClient;
 
+use super::run_options::{self, OptionArgs};
 use super::runs::flow;
 use crate::args::Params;
 use crate::failure::Outcome;
@@ -15,17 +16,18 @@ pub enum Command {
     /// Show a schedule
     Show { id: i64 },
     /// Add a schedule to a deployed flow
-    #[command(mut_arg("cron", |cron| cron.required(true)))]
+    #[command(mut_arg("cron", |cron| cron.required_unless_present_any(["every", "at"])))]
     Create {
         #[arg(value_name = "PROJECT/FLOW", value_parser = flow)]
         flow: (String, String),
         #[command(flatten)]
         settings: Settings,
         /// Make it paused
-        #[arg(long)]
+        #[arg(long, help_heading = None)]
         paused: bool,
     },
-    /// Change a schedule that was made with `create`. Any --param replaces all of its parameters
+    /// Change a schedule that was made with `create`. Any --param replaces all of its parameters, and
+    /// any run option all of its options
     Update {
         id: i64,
         #[command(flatten)]
@@ -40,6 +42,12 @@ pub struct Settings {
     /// A Unix or Quartz expression
     #[arg(long)]
     cron: Option<String>,
+    /// Fire at --start and at each such step from there, such as 15m, 1d or 1mo
+    #[arg(long, value_name = "STEP", conflicts_with_all = ["cron", "at"])]
+    every: Option<String>,
+    /// Fire once, at this time
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["cron", "start"])]
+    at: Option<String>,
     /// Its name in the flow
     #[arg(long)]
     name: Option<String>,
@@ -57,6 +65,8 @@ pub struct Settings {
     /// Which ticks get a run after an outage
     #[arg(long, value_name = "latest|all|none", value_parser = catchup)]
     catchup: Option<Catchup>,
+    #[command(flatten)]
+    options: OptionArgs,
 }
 
 fn catchup(text: &str) -> serde_json::Result<Catchup> {
@@ -64,9 +74,12 @@ fn catchup(text: &str) -> serde_json::Result<Catchup> {
 }
 
 impl From<Settings> for ScheduleChange {
-    fn from(Settings { cron, name, timezone, params, start, end, catchup }: Settings) -> Self {
+    fn from(settings: Settings) -> Self {
+        let Settings { cron, every, at, name, timezone, params, start, end, catchup, options } =
+            settings;
+        let options = options.given();
         let params = Some(params.to_object()).filter(|params| !params.is_empty());
-        Self { name, cron, timezone, params, start, end, catchup, paused: None }
+        Self { name, cron, every, at, timezone, params, start, end, catchup, options, paused: None }
     }
 }
 
@@ -78,11 +91,12 @@ fn describe(schedule: &Schedule) -> String {
     let Schedule { id, project, flow, name, cron, in_words, created_by, .. } = schedule;
     let params = schedule.params.iter().map(|(name, value)| format!("{name}={value}"));
     let facts = [
-        ("When", format!("{in_words}: {cron}")),
+        ("When", if cron.is_empty() { in_words.clone() } else { format!("{in_words}: {cron}") }),
         ("Next", next_tick(schedule)),
         ("Start", schedule.start.map(instant).unwrap_or_default()),
         ("End", schedule.end.map(instant).unwrap_or_default()),
         ("Parameters", params.collect::<Vec<_>>().join(" ")),
+        ("Options", run_options::show(&schedule.options)),
         ("Catch-up", format!("{:?}", schedule.catchup).to_lowercase()),
         ("Made by", created_by.clone().unwrap_or_else(|| "the flow's file".into())),
     ];

@@ -9,6 +9,7 @@ mod bulk;
 mod declaration;
 mod diff;
 mod extract;
+mod flows;
 mod invitations;
 mod jobs;
 mod keys;
@@ -60,6 +61,7 @@ pub fn router(app: Arc<App>) -> Router {
         artifacts::routes(),
         plugins::routes(),
         projects::routes(),
+        flows::routes(),
         schedules::routes(),
         runs::routes(),
         repair::routes(),

@@ -53,7 +53,13 @@ fn open_up_flattened(document: &mut Value) {
 fn path_parameters(path: &str) -> Value {
     let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let describe = |name| {
-        let kind = if matches!(name, "run" | "schedule") { "integer" } else { "string" };
+        let kind = if matches!(name, "run" | "schedule")
+            || (name == "version" && path.contains("/projects/"))
+        {
+            "integer"
+        } else {
+            "string"
+        };
         json!({ "name": name, "in": "path", "required": true, "schema": { "type": kind } })
     };
     names.map(describe).collect()

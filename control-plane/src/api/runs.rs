@@ -102,7 +102,7 @@ pub async fn once<T: Default + Send + 'static>(
 }
 
 fn check_request(project: Arc<Project>, flow: &str, new: NewRun) -> Result<RunRequest> {
-    let request = RunRequest::new(project, flow, &new.params)?;
+    let request = RunRequest::new(project, flow, &new.params)?.with_options(new.options.into())?;
     let logical_date =
         new.date.map(|date| parse_instant(&date, request.graph.dating().zone())).transpose();
     let logical_date = logical_date.map_err(|error| Error::invalid(format!("date: {error}")))?;

@@ -2,6 +2,8 @@
 
 use jiff::tz::TimeZone;
 use millrace_flow::graph::Graph;
+use millrace_flow::model::Properties;
+use millrace_flow::properties::is_bookkeeping;
 use millrace_flow::ticks::Ticks;
 use millrace_flow::time::{show_instant, zone};
 use millrace_flow::{Flow, RunState};
@@ -9,19 +11,65 @@ use millrace_protocol::api;
 
 use crate::records::{RunRecord, ScheduleRecord};
 use crate::scheduler::JobStatus;
-use crate::store::StoredRun;
+use crate::store::{StoredProject, StoredRun};
 use crate::writer::now;
 
-pub fn flow(project: &api::Project, flow: &Flow) -> api::Flow {
+pub fn project(StoredProject { id, name, record, deployed }: StoredProject) -> api::ProjectDetail {
+    let deployed = deployed.map(|record| record.project);
+    let deploy = deployed.as_ref().map(|it| (it.deployed_at, it.deployed_by.clone()));
+    let (changed_at, changed_by) = deploy.clone().into_iter().fold(record.changed, Ord::max);
+    let ((created_at, created_by), (deployed_at, deployed_by)) = (record.created, deploy.unzip());
+    api::ProjectDetail {
+        id,
+        name,
+        description: record.description,
+        labels: record.labels,
+        created_by,
+        created_at,
+        changed_by,
+        changed_at,
+        version: deployed.as_ref().map_or(0, |it| it.version),
+        digest: deployed.as_ref().map(|it| it.digest.clone()),
+        flows: deployed.map(|it| it.flows).unwrap_or_default(),
+        deployed_by,
+        deployed_at,
+    }
+}
+
+fn job_settings(job: &millrace_flow::Job) -> api::JobSettings {
+    let written = |all: &Properties| {
+        Properties::from_iter(all.clone().into_iter().filter(|(key, _)| !is_bookkeeping(key)))
+    };
+    api::JobSettings {
+        with: job.with.clone(),
+        properties: written(&job.properties),
+        replaced_properties: job.replaced_properties.as_ref().map(written),
+    }
+}
+
+pub fn flow((project, version): (&str, i64), flow: &Flow, shows_settings: bool) -> api::Flow {
     let job = |job: &millrace_flow::Job| api::FlowJob {
         name: job.name.clone(),
-        job_type: job.job_type.clone(),
+        job_type: job.shown_type().to_owned(),
         needs: job.needs.clone(),
+        is_group: job.is_group,
+        member_of: job.member_of.clone(),
+        embeds: job.embeds.clone(),
+        trigger: job.trigger,
+        condition: job.written_condition.clone().or_else(|| job.when.clone()),
+        failure: job.failure,
+        pool: job.pool.clone(),
+        settings: shows_settings.then(|| job_settings(job)),
     };
     api::Flow {
         name: flow.name.clone(),
-        project: project.name.clone(),
-        version: project.version,
+        project: project.to_owned(),
+        version,
+        default_pool: flow.pool.clone(),
+        pool_param: flow.pool_param.clone(),
+        timezone: flow.timezone.clone().unwrap_or_else(|| "UTC".into()),
+        after_failure: flow.after_failure,
+        notify: flow.notify.clone(),
         description: flow.description.clone(),
         owner: flow.owner.clone(),
         runbook: flow.runbook.clone(),
@@ -42,6 +90,8 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
         flow: record.flow,
         name: record.spec.name,
         cron: record.spec.cron,
+        every: record.spec.every,
+        options: std::sync::Arc::unwrap_or_clone(record.options),
         timezone: record.spec.timezone,
         params: record.spec.params,
         start: record.spec.start,
@@ -82,6 +132,10 @@ pub fn run(StoredRun { record, status }: StoredRun) -> api::Run {
         parent: record.parent.map(|parent| parent.run),
         due_at: facts.due_at,
         requested_by: facts.requested_by.clone(),
+        schedule: record.schedule,
+        scheduled_by: record.scheduled_by.clone(),
+        options: record.options.as_ref().clone(),
+        follows: record.follows,
         why: progress.reason.or(queued),
         created_at: record.created_at,
         started_at: progress.started_at,

@@ -112,6 +112,11 @@ impl Scheduler {
             Some(Awaited::Flow(wait)) => {
                 Vec::from_iter(self.question_of_wait(live, job, wait).ok().flatten().map(ask))
             }
+            _ if record.waits_for_past()
+                && let Some((ahead, job)) = self.ahead_of(live, job) =>
+            {
+                vec![ahead.lead(job)]
+            }
             _ if record.waits_for_past() => vec![ask(self.question_of_past(live, job))],
             _ if record.state == JobState::Queued && is_own => self.holders(live, job),
             _ => Vec::new(),

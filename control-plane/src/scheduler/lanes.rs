@@ -87,7 +87,7 @@ impl LiveRun {
             pool: self.pool(job).cloned(),
             needs_workspace,
             need: self.need(job, needs_workspace),
-            priority: spec.priority.unwrap_or(flow.priority),
+            priority: spec.priority.or(self.record.options.priority).unwrap_or(flow.priority),
             limits: limits.filter(|_| !spec.only_waits()).collect(),
         }
     }

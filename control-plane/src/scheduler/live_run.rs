@@ -50,6 +50,8 @@ pub(super) struct LiveRun {
     saved_state: Option<RunState>,
     pub watchers: Watchers,
     pub goals: super::deadlines::Goals,
+    pub time_limits: super::time_limits::TimeLimits,
+    pub followers: super::overlap::Followers,
 }
 
 #[derive(Default)]
@@ -60,11 +62,16 @@ pub(super) struct Watchers {
 }
 
 impl LiveRun {
-    pub fn new(record: Arc<RunRecord>, run: Run) -> Self {
+    pub fn new(record: Arc<RunRecord>, mut run: Run) -> Self {
+        run.set_options(record.options.clone(), record.follows.is_some());
         let facts = &record.facts;
         let flow = Arc::new(FlowId::new(&facts.team, &facts.project, &facts.flow));
         Self {
-            gate: gate_of(&flow, run.graph(), record.schedule),
+            gate: gate_of(
+                &flow,
+                run.graph(),
+                record.schedule.filter(|_| record.options.overlap.is_none()),
+            ),
             flow,
             team: record.facts.team.as_str().into(),
             job_revisions: vec![0; run.size()],
@@ -85,6 +92,8 @@ impl LiveRun {
             saved_state: None,
             watchers: Watchers::default(),
             goals: Default::default(),
+            time_limits: Default::default(),
+            followers: Default::default(),
         }
     }
 

@@ -26,6 +26,7 @@ mod live_run;
 mod meter;
 mod occasions;
 mod outbox;
+mod overlap;
 mod plugins;
 mod pools;
 mod project_pools;
@@ -42,6 +43,7 @@ mod starting;
 mod surroundings;
 mod sync;
 mod teams;
+mod time_limits;
 mod waits;
 mod webhooks;
 
@@ -135,6 +137,7 @@ enum Timer {
     Job(i64, JobIndex),
     CarryOn(i64),
     Deadline(i64),
+    TimeLimit(i64),
     Schedule(i64),
     Expect(Arc<FlowId>),
     Silence(AgentId),
@@ -275,6 +278,7 @@ impl Scheduler {
                 }
                 Timer::Turn => {}
                 Timer::Deadline(run) => self.check_deadlines(run),
+                Timer::TimeLimit(run) => self.check_time_limits(run),
                 Timer::Expect(flow) => self.look_out(flow),
                 Timer::Schedule(id) => self.fire(id),
                 Timer::Silence(agent) => self.check_silence(&agent),

@@ -46,7 +46,8 @@ impl LiveRun {
     }
 
     fn flow_targets(&self, occasion: Occasion) -> &[String] {
-        targets(&self.run.graph().flow().notify, occasion)
+        let asked = self.record.options.notify.get(&occasion);
+        asked.map_or_else(|| targets(&self.run.graph().flow().notify, occasion), Vec::as_slice)
     }
 
     /// The job, and each job that it is an item or a member of.
@@ -137,6 +138,16 @@ impl Scheduler {
         };
         for job in changed.iter().copied().filter(matters).collect::<BTreeSet<_>>() {
             self.job_occasions(live, job, &mut alerts);
+        }
+        // Under the cause of the run's own failure, so that its end is no second alert.
+        if live.record.options.notify_early
+            && !live.run.progress().state.is_final()
+            && changed.iter().any(|&job| live.run.is_doomed_by(job))
+        {
+            for (target, body) in live.failures(None, live.flow_targets(Occasion::Failed)) {
+                let notice = live.notice(Occasion::Failed, self.failure_round(live), "is failing");
+                alerts.push((Notice { body, ..notice }, target));
+            }
         }
         if has_moved {
             self.run_occasions(live, &mut alerts);

@@ -108,8 +108,10 @@ impl Scheduler {
     ) -> (Arc<Project>, bool) {
         let new = &deployment.project.record;
         let current = self.teams[scope.team()].projects.get(&new.project.name);
-        let unchanged =
-            current.filter(|current| current.record.project.digest == new.project.digest);
+        let unchanged = current.filter(|current| {
+            current.record.project.digest == new.project.digest
+                && current.flows.values().all(|graph| !graph.flow().is_edited)
+        });
         let (project, changed) =
             (unchanged.unwrap_or(&deployment.project).clone(), unchanged.is_none());
         if changed {
@@ -127,9 +129,14 @@ impl Scheduler {
         (project, changed)
     }
 
+    /// For a version that differs from the deployed one only in what its jobs are given.
+    pub fn add_edited_version(&mut self, Deployment { project, definitions }: &Deployment) {
+        self.batch().add_version(&project.record, definitions);
+        self.keep_project(project.clone());
+    }
+
     /// Live runs carry on with the version that they began with.
     pub fn remove_project(&mut self, scope: &Scope, name: &str) -> Result<()> {
-        self.project(scope, name)?;
         self.forget_project(scope.team(), name);
         self.replace_schedules(scope.team(), name, &BTreeMap::new(), false);
         self.batch().remove_project(scope.team(), name);

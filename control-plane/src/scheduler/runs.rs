@@ -51,6 +51,7 @@ impl Scheduler {
                 .take_effects()
                 .into_iter()
                 .for_each(|effect| self.act_on(id, effect));
+            self.check_time_limits(id);
         }
     }
 
@@ -87,6 +88,8 @@ impl Scheduler {
                 self.relist_lanes(id);
             }
             effects.into_iter().for_each(|effect| self.act_on(id, effect));
+            self.tell_followers(id, &changed);
+            self.check_time_limits(id);
             if state.is_final() && self.leave(id) {
                 self.retire(id);
             }
@@ -117,7 +120,7 @@ impl Scheduler {
                 Some(agent) => drop(self.turn.agents.insert(agent.clone())),
                 None => self.stop_control(id, job),
             },
-            Effect::AwaitPast(job) => self.ask_about(id, job),
+            Effect::AwaitPast(job) => self.await_earlier_runs(id, job),
             Effect::CarryOn => self.set_timer(self.now + NEXT_TURN, Timer::CarryOn(id)),
             Effect::AttemptEnded(job, ended) => {
                 self.withdraw_mail(id, job);

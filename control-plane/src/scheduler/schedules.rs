@@ -84,9 +84,26 @@ impl Scheduler {
         ids.into_iter().flatten().map(|id| self.schedules[id].record.spec.clone()).collect()
     }
 
-    fn start_scheduled(&mut self, schedule: &ScheduleRecord, tick: Timestamp) -> Result<i64> {
+    pub(super) fn schedule_maker(&self, id: i64) -> Option<String> {
+        self.schedules.get(&id)?.record.created_by.clone()
+    }
+
+    /// The run that a tick would ask for, of the flow as it is deployed now.
+    fn request_of(&self, schedule: &ScheduleRecord) -> Result<RunRequest> {
         let project = self.teams[&schedule.team].projects[&schedule.project].clone();
         let request = RunRequest::new(project, &schedule.flow, &schedule.spec.params)?;
+        // A deploy may have removed a job that the options name, which must not cost a tick.
+        let request = RunRequest { options: schedule.options.clone(), ..request };
+        match request.approver() {
+            Some(_) => {
+                Err(Error::invalid("a schedule cannot skip an approval, or a job after one"))
+            }
+            None => Ok(request),
+        }
+    }
+
+    fn start_scheduled(&mut self, schedule: &ScheduleRecord, tick: Timestamp) -> Result<i64> {
+        let request = self.request_of(schedule)?;
         let cause = Cause {
             kind: RunKind::Schedule,
             by: format!("schedule {}", schedule.id),
@@ -99,8 +116,8 @@ impl Scheduler {
 
     fn queued_for(&self, schedule: &ScheduleRecord) -> usize {
         let flow = Arc::new(schedule.flow_id());
-        let key =
-            self.deployed_flow(&flow).map(|(_, graph)| gate_of(&flow, graph, Some(schedule.id)).0);
+        let own_gate = schedule.options.overlap.is_none().then_some(schedule.id);
+        let key = self.deployed_flow(&flow).map(|(_, graph)| gate_of(&flow, graph, own_gate).0);
         key.and_then(|key| self.gates.get(&key)).map_or(0, |gate| gate.waiting.len())
     }
 
@@ -242,6 +259,7 @@ impl Scheduler {
                             project: project.to_owned(),
                             flow: flow.clone(),
                             spec: spec.clone(),
+                            options: Arc::default(),
                             created_by: None,
                             paused_by,
                             settled_until: self.now,
@@ -274,7 +292,7 @@ impl Scheduler {
 
     fn take_changed_schedule(&mut self, id: i64, spec: &model::Schedule) -> ScheduleRecord {
         let times = |spec: &model::Schedule| {
-            (spec.cron.clone(), spec.timezone.clone(), spec.start, spec.end)
+            (spec.cron.clone(), spec.every.clone(), spec.timezone.clone(), spec.start, spec.end)
         };
         let moved = times(&self.schedules[&id].record.spec) != times(spec);
         let record = self.take_schedule(

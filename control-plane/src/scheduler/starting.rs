@@ -8,8 +8,10 @@ use millrace_flow::context::RunFacts;
 use millrace_flow::graph::{Graph, JobIndex};
 use millrace_flow::links::FlowId;
 use millrace_flow::model::{Overlap, StartOn};
+use millrace_flow::options::RunOptions;
 use millrace_flow::run::Run;
 use millrace_flow::{Flow, Object, RunKind, params};
+use millrace_protocol::api::Role;
 use millrace_protocol::random_hex;
 
 use super::admission::gate_of;
@@ -34,6 +36,7 @@ pub struct RunRequest {
     pub logical_date: Option<Timestamp>,
     pub pool: Option<String>,
     pub only: Vec<JobIndex>,
+    pub options: Arc<RunOptions>,
 }
 
 impl RunRequest {
@@ -41,7 +44,20 @@ impl RunRequest {
         let graph = project.flow(flow)?.clone();
         let params = params::resolve(graph.flow(), given)
             .map_err(|mistakes| Error::invalid(mistakes.join("; ")))?;
-        Ok(Self { project, graph, params, logical_date: None, pool: None, only: Vec::new() })
+        let (only, options) = Default::default();
+        Ok(Self { project, graph, params, logical_date: None, pool: None, only, options })
+    }
+
+    pub fn with_options(self, options: Arc<RunOptions>) -> Result<Self> {
+        options.check(&self.graph).map_err(Error::invalid)?;
+        Ok(Self { options, ..self })
+    }
+
+    /// Choosing or skipping jobs must not be a way around an approval that they are or follow.
+    pub(super) fn approver(&self) -> Option<Role> {
+        let chosen = [&self.only[..], &self.options.skipped(&self.graph)].concat();
+        let before = self.graph.with_ancestors(&chosen).into_iter();
+        before.filter_map(|job| declared_approver(self.graph.job(job))).max()
     }
 
     pub fn flow_id(&self) -> FlowId {
@@ -87,9 +103,9 @@ impl Scheduler {
         key: Option<&IdempotencyKey>,
     ) -> Result<StoredRun> {
         let flow = request.flow_id().as_named_by(scope.team());
-        // Choosing jobs must not be a way around an approval that they follow.
-        let before = request.graph.with_ancestors(&request.only).into_iter();
-        let approver = before.filter_map(|job| declared_approver(request.graph.job(job))).max();
+        // Whoever can change what a job is given can run any program.
+        let editor = (!request.options.properties.is_empty()).then_some(Role::Developer);
+        let approver = request.approver().max(editor);
         let cause = Cause { kind, by: scope.actor().to_owned(), ..Cause::default() };
         let id = (approver.map_or(Ok(()), |role| scope.require(role)))
             .and_then(|()| self.create_run(request, cause))
@@ -136,6 +152,7 @@ impl Scheduler {
             None => dating.checked_logical_date(due_at).map_err(Error::invalid)?,
         };
         self.check_queued_runs(&version.team, cause.background)?;
+        let follows = self.run_to_follow(request, cause.tick.is_some())?;
         self.make_room(request, &cause, logical_date)?;
         self.tally(&version.team.as_str().into(), pins.pools().next()).unsaved.runs += 1;
         self.last_run += 1;
@@ -153,14 +170,21 @@ impl Scheduler {
             timezone: dating.zone().iana_name().unwrap_or("UTC").to_owned(),
             params: request.params.clone(),
         });
-        let (id, run) = (facts.id, Run::new(request.graph.clone(), facts.clone(), &request.only));
+        let (id, mut run) =
+            (facts.id, Run::new(request.graph.clone(), facts.clone(), &request.only));
+        let skipped = request.options.skipped(&request.graph);
+        run.leave_out(&skipped);
+        let schedule = cause.tick.map(|(schedule, _)| schedule);
         let record = RunRecord {
             facts,
             created_at: self.now,
-            schedule: cause.tick.map(|(schedule, _)| schedule),
+            schedule,
+            scheduled_by: schedule.and_then(|id| self.schedule_maker(id)),
+            options: request.options.clone(),
+            follows,
             parent: cause.parent,
             background: cause.background,
-            partial: !request.only.is_empty(),
+            partial: !request.only.is_empty() || (!skipped.is_empty() && schedule.is_none()),
             depth: cause.depth,
             definition: None,
             pins,
@@ -184,6 +208,7 @@ impl Scheduler {
                 other.id()
             )));
         }
+        let schedule = schedule.filter(|_| request.options.overlap.is_none());
         let (key, most) = gate_of(&id, &request.graph, schedule);
         let gate = self.gates.get(&key).filter(|_| cause.parent.is_none() && !cause.background);
         let Some(gate) = gate.filter(|_| flow.overlap != Overlap::Queue && !cause.is_owed) else {

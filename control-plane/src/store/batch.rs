@@ -14,8 +14,8 @@ use super::statement::{Arg, Statement, json, multi_row, row, sql};
 use crate::audit::Event;
 use crate::records::{
     AgentRecord, ArtifactRecord, FlowKey, IdempotencyKey, JobRow, PluginRecord, PoolKey,
-    PoolRecord, RunRecord, ScheduleRecord, SettingKind, SettingRecord, TokenRecord, UserRecord,
-    VersionRecord,
+    PoolRecord, ProjectRecord, RunRecord, ScheduleRecord, SettingKind, SettingRecord, TokenRecord,
+    UserRecord, VersionRecord,
 };
 
 /// The frequent rows of a batch that will not be stored, as they were given.
@@ -206,18 +206,32 @@ impl Batch {
         self.push(sql!(text, team, name, other));
     }
 
+    /// Leaves one that exists as it is.
+    pub fn add_project(&mut self, team: &str, name: &str, record: &ProjectRecord) {
+        self.push(sql!(
+            "INSERT INTO projects VALUES ($1, $2, 0, (SELECT coalesce(max(id), 0) + 1 FROM projects), 0, $3) \
+             ON CONFLICT (team, name) DO UPDATE SET removed = 0, record = excluded.record \
+             WHERE projects.removed = 1",
+            team,
+            name,
+            json(record),
+        ));
+    }
+
+    pub fn update_project(&mut self, team: &str, name: &str, record: &ProjectRecord) {
+        let text = "UPDATE projects SET record = $3 WHERE team = $1 AND name = $2";
+        self.push(sql!(text, team, name, json(record)));
+    }
+
     /// Adds a version and makes it the deployed one. `definitions` are its flows as JSON.
     pub fn add_version(&mut self, record: &VersionRecord, definitions: &[String]) {
         let (team, api::Project { name, version, flows, .. }) = (&record.team, &record.project);
         let text = "INSERT INTO project_versions VALUES ($1, $2, $3, $4)";
         self.push(sql!(text, team, name, *version, json(record)));
-        self.push(sql!(
-            "INSERT INTO projects VALUES ($1, $2, $3) \
-             ON CONFLICT (team, name) DO UPDATE SET version = excluded.version",
-            team,
-            name,
-            *version,
-        ));
+        let api::Project { deployed_at, deployed_by, .. } = &record.project;
+        self.add_project(team, name, &ProjectRecord::new(*deployed_at, deployed_by));
+        let text = "UPDATE projects SET version = $3 WHERE team = $1 AND name = $2";
+        self.push(sql!(text, team, name, *version));
         for (flow, definition) in flows.iter().zip(definitions) {
             self.flows.push(row![team, name, *version, flow, definition]);
         }
@@ -229,7 +243,8 @@ impl Batch {
     }
 
     pub fn remove_project(&mut self, team: &str, name: &str) {
-        self.push(sql!("DELETE FROM projects WHERE team = $1 AND name = $2", team, name));
+        let text = "UPDATE projects SET version = 0, removed = 1 WHERE team = $1 AND name = $2";
+        self.push(sql!(text, team, name));
     }
 
     pub fn put_schedule(&mut self, schedule: &ScheduleRecord, removed: bool) {

@@ -34,6 +34,7 @@ pub use dialect::{complaint, is_transient, sqlite_url};
 pub use inputs::Source;
 pub use keys::SideDoor;
 pub use lease::{Candidate, LEASE, Lead, Term};
+pub use projects::StoredProject;
 pub use runs::{RunFilter, StoredRun};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};

@@ -4,18 +4,39 @@ use millrace_protocol::api;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::statement::{Statement, row, sql, within_reach};
-use super::{Store, Window};
+use super::{Store, Window, record};
 use crate::auth::Scope;
-use crate::records::{FlowKey, ScheduleRecord, SettingKind, SettingRecord, VersionRecord};
+use crate::records::{
+    FlowKey, ProjectRecord, ScheduleRecord, SettingKind, SettingRecord, VersionRecord,
+};
 
-macro_rules! deployed_versions {
+macro_rules! projects {
     ($rest:literal) => {
         concat!(
-            "SELECT v.record FROM projects p JOIN project_versions v \
-             ON v.team = p.team AND v.project = p.name AND v.version = p.version ",
+            "SELECT p.record, v.record, p.id, p.name FROM projects p LEFT JOIN project_versions v \
+             ON v.team = p.team AND v.project = p.name AND v.version = p.version \
+             WHERE p.removed = 0 AND p.team = $1 AND ",
             $rest
         )
     };
+}
+
+#[derive(Debug)]
+pub struct StoredProject {
+    pub id: i64,
+    pub name: String,
+    pub record: ProjectRecord,
+    pub deployed: Option<VersionRecord>,
+}
+
+fn stored_project(row: &sqlx::any::AnyRow) -> sqlx::Result<StoredProject> {
+    let deployed = row.try_get::<Option<&str>, _>(1)?.map(|_| record(row, 1)).transpose()?;
+    Ok(StoredProject {
+        record: record(row, 0)?,
+        deployed,
+        id: row.try_get(2)?,
+        name: row.try_get(3)?,
+    })
 }
 
 impl Store {
@@ -23,25 +44,37 @@ impl Store {
         &self,
         scope: &Scope,
         window: Window<String>,
-    ) -> sqlx::Result<Vec<VersionRecord>> {
+    ) -> sqlx::Result<Vec<StoredProject>> {
         let mut args = row![scope.team(), &window.after.unwrap_or_default(), window.limit].into();
         let reach = within_reach(scope, "p.name", &mut args);
-        let start = deployed_versions!("WHERE p.team = $1 AND p.name > $2");
-        let text = format!("{start}{reach} ORDER BY p.name LIMIT $3");
-        self.all(Statement::new(AssertSqlSafe(text), args)).await
+        let text = format!("{}{reach} ORDER BY p.name LIMIT $3", projects!("p.name > $2"));
+        let rows = self.rows(Statement::new(AssertSqlSafe(text), args)).await?;
+        rows.iter().map(stored_project).collect()
     }
 
-    pub async fn project(&self, scope: &Scope, name: &str) -> sqlx::Result<Option<VersionRecord>> {
-        self.first(sql!(
-            deployed_versions!("WHERE p.team = $1 AND p.name = $2"),
-            scope.team(),
-            name
-        ))
-        .await
+    pub async fn project(&self, scope: &Scope, name: &str) -> sqlx::Result<Option<StoredProject>> {
+        let rows = self.rows(sql!(projects!("p.name = $2"), scope.team(), name)).await?;
+        rows.first().map(stored_project).transpose()
     }
 
+    /// The deployed version of every project that has one.
     pub(super) async fn all_projects(&self) -> sqlx::Result<Vec<VersionRecord>> {
-        self.all(sql!(deployed_versions!(""))).await
+        let text = "SELECT v.record FROM projects p JOIN project_versions v \
+                    ON v.team = p.team AND v.project = p.name AND v.version = p.version";
+        self.all(sql!(text)).await
+    }
+
+    /// Newest first.
+    pub async fn versions(
+        &self,
+        scope: &Scope,
+        project: &str,
+        window: Window<i64>,
+    ) -> sqlx::Result<Vec<VersionRecord>> {
+        let text = "SELECT record FROM project_versions WHERE team = $1 AND project = $2 \
+                    AND version < $3 ORDER BY version DESC LIMIT $4";
+        let before = window.after.unwrap_or(i64::MAX);
+        self.all(sql!(text, scope.team(), project, before, window.limit)).await
     }
 
     /// Counts versions from before the project was deleted too; 0 if there never was one.

@@ -98,6 +98,23 @@ impl Store {
         self.select_runs(&format!("{condition} ORDER BY r.id DESC LIMIT $3"), args).await
     }
 
+    /// A page of a flow's runs, newest first, and how many it has. Counting and passing over runs
+    /// read only an index, and no run's record.
+    pub async fn history(
+        &self,
+        scope: &Scope,
+        (project, flow): (&str, &str),
+        offset: usize,
+        Window { after, limit }: Window<i64>,
+    ) -> sqlx::Result<(Vec<StoredRun>, i64)> {
+        let condition = "r.id IN (SELECT id FROM runs WHERE team = $1 AND project = $2 AND flow = $3 \
+                         AND id < $4 ORDER BY id DESC LIMIT $5 OFFSET $6) ORDER BY r.id DESC";
+        let args = row![scope.team(), project, flow, after.unwrap_or(i64::MAX), limit, offset];
+        let runs = self.select_runs(condition, args).await?;
+        let count = "SELECT count(*) FROM runs WHERE team = $1 AND project = $2 AND flow = $3";
+        Ok((runs, self.number(sql!(count, scope.team(), project, flow)).await?))
+    }
+
     /// A flow's latest whole runs with a logical date in `dates`, by date and then id, newest first. For
     /// the scheduler's questions, which it asks only of flows that the asker may see.
     pub async fn runs_by_date(

@@ -31,6 +31,7 @@ mod placement;
 mod quotas;
 mod random;
 mod rig;
+mod run_options;
 mod schedules;
 pub mod simulation;
 mod store;

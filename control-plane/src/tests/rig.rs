@@ -179,10 +179,15 @@ impl Rig {
     }
 
     pub async fn start(&mut self) -> i64 {
+        self.start_with(serde_json::json!({})).await.unwrap()
+    }
+
+    pub async fn start_with(&mut self, options: Value) -> Result<i64> {
         let scope = self.scope.clone();
         let project = self.scheduler.project(&scope, "p").unwrap().clone();
         let request = RunRequest::new(project, "f", &Object::new()).unwrap();
-        self.turn(|scheduler| scheduler.start_run(&scope, &request, None)).await.unwrap().id()
+        let request = request.with_options(serde_json::from_value(options).unwrap())?;
+        self.turn(|scheduler| scheduler.start_run(&scope, &request, None)).await.map(|run| run.id())
     }
 
     pub async fn cancel(&mut self, run: i64, force: bool) {

@@ -43,6 +43,11 @@ const USER_TO_PROXY: &str = "user.to.proxy";
 /// A team variable whose name starts so is a property of all its jobs, under every layer.
 const TEAM_DEFAULT: &str = "property.";
 
+/// Whether a loader, and not a user, put this among a job's properties.
+pub fn is_bookkeeping(key: &str) -> bool {
+    key == OUT_NODES || key.starts_with("millrace.job.")
+}
+
 /// A job or one of the groups around it, with the outputs of the jobs that it directly needs.
 pub struct Level<'a> {
     pub job: &'a Job,

@@ -10,7 +10,7 @@ type Verdict = (JobState, Option<String>);
 
 impl Run {
     fn after_failure(&self) -> AfterFailure {
-        self.graph.flow().after_failure
+        self.options.after_failure.unwrap_or(self.graph.flow().after_failure)
     }
 
     /// An item only shares the definition of its job.
@@ -39,14 +39,16 @@ impl Run {
         }
     }
 
+    pub(super) fn fails_run(&self, job: JobIndex) -> bool {
+        let mut levels = self.graph.with_groups(self.jobs[job].origin(job));
+        levels.all(|it| self.graph.job(it).failure == FailureEffect::FailsRun)
+    }
+
     /// The job has failed for good.
     pub(super) fn note_failed(&mut self, job: JobIndex, moment: Moment<'_>, next: &mut Candidates) {
-        let mut levels = self.graph.with_groups(self.jobs[job].origin(job));
-        let fails_run = levels.all(|it| self.graph.job(it).failure == FailureEffect::FailsRun);
-        drop(levels);
         if self.end_of(job).is_some() {
             self.halt(AfterFailure::CancelAll, (job, "failed"), moment, next);
-        } else if fails_run {
+        } else if self.fails_run(job) {
             self.halt(self.after_failure(), (job, "failed"), moment, next);
         }
     }

@@ -9,6 +9,7 @@ mod ending;
 mod explain;
 mod holding_up;
 mod items;
+mod options;
 mod propagate;
 mod repair;
 
@@ -26,6 +27,7 @@ pub use repair::Redo;
 use crate::context::{Context, RunFacts, Upstream};
 use crate::graph::{Graph, JobIndex};
 use crate::model::is_default;
+use crate::options::RunOptions;
 use crate::trigger::Tally;
 use crate::{Job, JobState, Object, RunState};
 
@@ -132,6 +134,9 @@ pub enum Effect {
 pub struct Run {
     graph: Arc<Graph>,
     facts: Arc<RunFacts>,
+    options: Arc<RunOptions>,
+    /// It stays behind an earlier run of its flow.
+    follows: bool,
     progress: Progress,
     /// The flow's jobs in its order, and after them the items of those with `for_each`.
     jobs: Vec<JobRecord>,
@@ -200,6 +205,8 @@ impl Run {
         let mut run = Self {
             graph,
             facts,
+            options: Arc::default(),
+            follows: false,
             progress,
             jobs,
             items,
@@ -281,9 +288,10 @@ impl Run {
         let record = &self.jobs[job];
         let item = record.item.as_ref().map(|item| item.value.clone());
         let base = Context { item, ..self.base_context(record.attempts) };
-        let context = self
+        let mut context = self
             .graph
             .attempt_context(record.origin(job), base, vars, |other| self.upstream(other));
+        context.properties.extend(self.options.properties_of(&self.graph, record.origin(job)));
         Context { job: self.name(job).to_owned(), ..context }
     }
 

@@ -176,7 +176,7 @@ impl Run {
             Decision::Run if self.jobs[job].left_out => {
                 Some((JobState::Skipped, "the run was asked for other jobs only".into()))
             }
-            Decision::Run if spec.depends_on_past && !self.jobs[job].past_cleared => {
+            Decision::Run if self.awaits_earlier_run(job) => {
                 self.set_state(job, JobState::Waiting).reason =
                     Some("waits for the previous date".into());
                 return self.effects.push(Effect::AwaitPast(job));

@@ -114,3 +114,56 @@ proptest! {
         prop_assert!(backwards.eq(expected.into_iter().rev()));
     }
 }
+
+fn stepped(every: Option<&str>, start: &str, zone: &str) -> Ticks {
+    let (every, start) = (every.map(Into::into), start.parse().ok());
+    Ticks::new(&Schedule { every, start, ..schedule("", zone) }, None).unwrap()
+}
+
+#[test]
+fn steps_count_from_the_start_and_keep_its_local_time_from_days_on() {
+    let first = |every, start| {
+        let ticks = stepped(every, start, "Europe/Berlin");
+        let all = std::iter::successors(ticks.next_after(jiff::Timestamp::MIN), |it| {
+            ticks.next_after(*it)
+        });
+        Vec::from_iter(all.take(3).map(|tick| tick.strftime("%y-%m-%d %H:%M").to_string()))
+            .join(", ")
+    };
+    assert_eq!(
+        first(Some("1mo"), "2027-01-31T09:00Z"),
+        "27-01-31 09:00, 27-02-28 09:00, 27-03-31 08:00"
+    );
+    assert_eq!(
+        first(Some("1d"), "2027-03-27T09:00Z"),
+        "27-03-27 09:00, 27-03-28 08:00, 27-03-29 08:00"
+    );
+    assert_eq!(
+        first(Some("24h"), "2027-03-27T09:00Z"),
+        "27-03-27 09:00, 27-03-28 09:00, 27-03-29 09:00"
+    );
+    assert_eq!(
+        first(Some("2y"), "2028-02-29T09:00Z"),
+        "28-02-29 09:00, 30-02-28 09:00, 32-02-29 09:00"
+    );
+    assert_eq!(first(Some("4000000000y"), "2027-01-31T09:00Z"), "27-01-31 09:00");
+    assert_eq!(first(None, "2027-01-31T09:00Z"), "27-01-31 09:00");
+}
+
+#[test]
+fn steps_are_the_same_searched_forwards_and_backwards() {
+    for every in ["7s", "90m", "5h", "1d", "3w", "1mo", "1y"] {
+        for zone in ["America/New_York", "Pacific/Apia", "Australia/Lord_Howe"] {
+            let ticks = stepped(Some(every), "2011-10-31T06:30Z", zone);
+            let mut tick = ticks.next_after(jiff::Timestamp::MIN).unwrap();
+            let second = jiff::SignedDuration::from_secs(1);
+            assert_eq!(ticks.last_until(tick - second), None);
+            for _ in 0..400 {
+                let next = ticks.next_after(tick).unwrap();
+                assert_eq!(ticks.last_until(next - second), Some(tick), "{every} {zone}");
+                assert_eq!(ticks.last_until(next), Some(next), "{every} {zone}");
+                tick = next;
+            }
+        }
+    }
+}

@@ -102,6 +102,8 @@ impl<'a> Compiler<'a> {
             let mut job = Job {
                 name: name.clone(),
                 member_of: group.map(str::to_owned),
+                embeds: node.embeds.map(|plan| self.embedded_name(plan, &name)),
+                written_condition: node.condition.as_ref().map(|it| it.text.clone()),
                 needs: node.needs.iter().map(|&need| full_name(&source.nodes[need].name)).collect(),
                 ..self.job(node, &children[&*node.name])
             };
@@ -115,6 +117,12 @@ impl<'a> Compiler<'a> {
                 self.groups.pop();
             }
         }
+    }
+
+    /// Flow 1.0 embeds a flow that has a name of its own; Flow 2.0 nests one under its node's.
+    fn embedded_name(&self, plan: usize, node: &str) -> String {
+        let named = self.source.flows.iter().find(|flow| flow.plan == plan);
+        named.map_or_else(|| format!("{}:{node}", self.flow.name), |flow| flow.name.clone())
     }
 
     fn job(&mut self, node: &'a Node, children: &[&Node]) -> Job {

@@ -37,6 +37,7 @@ const MACROS: [(&str, Macro); 5] = [
 #[derive(Debug)]
 pub struct Condition {
     pub place: Place,
+    pub text: String,
     pub on_parents: Macro,
     /// The native expression, in which the macro has become `true`. Empty for a macro alone.
     parts: Vec<Part>,
@@ -82,7 +83,12 @@ impl Condition {
         if on_parents.is_some() && operands == 1 {
             parts.clear();
         }
-        Some(Self { place, on_parents: on_parents.unwrap_or_default(), parts })
+        Some(Self {
+            place,
+            text: text.to_owned(),
+            on_parents: on_parents.unwrap_or_default(),
+            parts,
+        })
     }
 
     /// The jobs whose outputs it reads.

@@ -99,6 +99,7 @@ fn read(
     let schedule = Schedule {
         name: name.unwrap_or_default(),
         cron: cron.to_owned(),
+        every: None,
         timezone: zone.to_owned(),
         params: params.unwrap_or_default(),
         start,

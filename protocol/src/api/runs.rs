@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use millrace_flow::options::RunOptions;
 use millrace_flow::{JobState, Object, RunKind, RunState, words};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -27,6 +28,7 @@ pub struct NewRun {
     pub pool: Option<String>,
     /// Runs only these jobs, whatever they need, and skips the rest.
     pub jobs: Vec<String>,
+    pub options: RunOptions,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -123,6 +125,14 @@ pub struct Run {
     #[schema(value_type = String, format = DateTime)]
     pub due_at: Timestamp,
     pub requested_by: String,
+    /// The schedule that started it, and who made that if it comes from no file.
+    pub schedule: Option<i64>,
+    pub scheduled_by: Option<String>,
+    #[serde(default, skip_serializing_if = "millrace_flow::model::is_default")]
+    pub options: RunOptions,
+    /// The run that its `overlap` keeps it behind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<i64>,
     pub why: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -189,6 +199,15 @@ impl Job {
         let split = self.name.split_once('[').filter(|_| self.item.is_some());
         split.map_or(&self.name, |(job, _)| job)
     }
+}
+
+/// A page of a flow's runs.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct FlowRuns {
+    pub items: Vec<Run>,
+    /// The `cursor` of the following page.
+    pub next: Option<String>,
+    pub total: i64,
 }
 
 /// An attempt that has ended.

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use millrace_flow::model::Catchup;
+use millrace_flow::options::RunOptions;
 use millrace_flow::{Object, words};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -21,7 +22,7 @@ words! {
 pub struct NewSchedule {
     pub project: String,
     pub flow: String,
-    /// `cron` is required.
+    /// One of `cron`, `every` and `at` is required.
     #[serde(flatten)]
     pub settings: ScheduleChange,
 }
@@ -32,7 +33,12 @@ pub struct NewSchedule {
 pub struct ScheduleChange {
     /// Unique in the flow; `schedule-ID` by default.
     pub name: Option<String>,
+    /// `cron`, `every` and `at` replace one another.
     pub cron: Option<String>,
+    /// Fires at `start`, and at each such step from there: a count of s, m, h, d, w, mo or y.
+    pub every: Option<String>,
+    /// Fires once, at this time, which is written as `start` is and replaces it.
+    pub at: Option<String>,
     /// The flow's by default.
     pub timezone: Option<String>,
     /// Replaces all of its parameters.
@@ -46,6 +52,8 @@ pub struct ScheduleChange {
     #[schema(value_type = Option<String>)]
     pub catchup: Option<Catchup>,
     pub paused: Option<bool>,
+    /// Replaces all the options of its runs.
+    pub options: Option<RunOptions>,
 }
 
 /// What a call to a webhook started.
@@ -62,7 +70,10 @@ pub struct Schedule {
     pub project: String,
     pub flow: String,
     pub name: String,
+    /// Empty for one that fires at `start`, and with `every` at each step from there.
     pub cron: String,
+    pub every: Option<String>,
+    pub options: RunOptions,
     pub timezone: String,
     pub in_words: String,
     #[schema(value_type = Object)]

@@ -16,6 +16,7 @@ mod investigating;
 mod plugins;
 mod pools;
 mod quotas;
+mod projects;
 mod repair;
 mod runs;
 mod schedules;

@@ -9,8 +9,8 @@ use reqwest::Method;
 use super::{Call, Client, Result};
 use crate::api::{
     Connection, Deployed, Flow, IssuedToken, JoinToken, Login, MissedTicks, NewConnection, NewPool,
-    NewToken, NewUser, NewValue, Pool, Project, Schedule, SecretName, Team, TeamChange, Token,
-    User, Variable,
+    NewToken, NewUser, NewValue, Pool, ProjectDetail, Schedule, SecretName, Team, TeamChange,
+    Token, User, Variable,
 };
 
 #[derive(Debug, Clone)]
@@ -150,11 +150,11 @@ impl TeamClient {
         self.delete(&["connections", name]).await
     }
 
-    pub async fn projects(&self) -> Result<Vec<Project>> {
+    pub async fn projects(&self) -> Result<Vec<ProjectDetail>> {
         self.get(&["projects"]).all().await
     }
 
-    pub async fn project(&self, name: &str) -> Result<Project> {
+    pub async fn project(&self, name: &str) -> Result<ProjectDetail> {
         self.get(&["projects", name]).json().await
     }
 

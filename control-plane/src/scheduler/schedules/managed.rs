@@ -1,11 +1,13 @@
 //! Schedules that are made over REST. They belong to a flow, and to none of its versions.
 
+use std::sync::Arc;
+
 use jiff::tz::TimeZone;
 use millrace_flow::model::Schedule;
 use millrace_flow::ticks::Ticks;
 use millrace_flow::time::{parse_instant, parse_last_instant, show_instant, zone};
-use millrace_flow::{Flow, names, params};
-use millrace_protocol::api::{NewSchedule, ScheduleChange};
+use millrace_flow::{Flow, names};
+use millrace_protocol::api::{NewSchedule, Role, ScheduleChange};
 
 use super::Scheduler;
 use crate::auth::Scope;
@@ -16,8 +18,15 @@ use crate::store::Event;
 const MOST_OF_A_FLOW: usize = 1000;
 
 fn changed(spec: &Schedule, change: &ScheduleChange) -> Result<Schedule> {
-    let ScheduleChange { name, cron, timezone, params, start, end, catchup, paused: _ } =
+    let ScheduleChange { name, cron, every, at, timezone, params, start, end, catchup, .. } =
         change.clone();
+    let (cron, every, start) = match (cron, every, at) {
+        (None, None, None) => (spec.cron.clone(), spec.every.clone(), start),
+        (Some(cron), None, None) if !cron.is_empty() => (cron, None, start),
+        (None, Some(every), None) => (String::new(), Some(every), start),
+        (None, None, Some(at)) if start.is_none() => (String::new(), None, Some(at)),
+        _ => return Err(Error::invalid("give one of `cron`, `every` with `start`, and `at`")),
+    };
     let timezone = timezone.unwrap_or_else(|| spec.timezone.clone());
     let zone = zone(&timezone).map_err(Error::invalid)?;
     let bound = |key, given: Option<String>, before, parse: fn(&str, &TimeZone) -> _| {
@@ -30,13 +39,37 @@ fn changed(spec: &Schedule, change: &ScheduleChange) -> Result<Schedule> {
     };
     Ok(Schedule {
         name: name.unwrap_or_else(|| spec.name.clone()),
-        cron: cron.unwrap_or_else(|| spec.cron.clone()),
+        cron,
+        every,
         timezone,
         params: params.unwrap_or_else(|| spec.params.clone()),
         start: bound("start", start, spec.start, parse_instant)?,
         end: bound("end", end, spec.end, parse_last_instant)?,
         catchup: catchup.unwrap_or(spec.catchup),
     })
+}
+
+/// The record as `change` would leave it, pausing apart.
+fn wanted(
+    scope: &Scope,
+    before: ScheduleRecord,
+    change: &ScheduleChange,
+) -> Result<ScheduleRecord> {
+    let options = change.options.clone().map_or_else(|| before.options.clone(), Arc::new);
+    // Whoever can change what a job is given can run any program.
+    if !options.properties.is_empty() && options.properties != before.options.properties {
+        scope.require(Role::Developer)?;
+    }
+    Ok(ScheduleRecord { spec: changed(&before.spec, change)?, options, ..before })
+}
+
+/// When it fires, as it was asked for.
+fn timing(spec: &Schedule) -> String {
+    match &spec.every {
+        Some(step) => format!("every {step}"),
+        None if spec.cron.is_empty() => "once".into(),
+        None => spec.cron.clone(),
+    }
 }
 
 impl Scheduler {
@@ -49,7 +82,7 @@ impl Scheduler {
     fn check_schedule(&self, record: &ScheduleRecord, flow: &Flow) -> Result<()> {
         let spec = &record.spec;
         names::check("schedule", &spec.name).map_err(Error::invalid)?;
-        params::resolve(flow, &spec.params).map_err(|found| Error::invalid(found.join("; ")))?;
+        self.request_of(record)?.with_options(record.options.clone())?;
         let ticks = Ticks::new(spec, flow.calendar.as_ref()).map_err(Error::invalid)?;
         let Some(next) = ticks.next_after(self.now) else {
             let zone = zone(&spec.timezone).map_err(Error::invalid)?;
@@ -57,7 +90,7 @@ impl Scheduler {
             let until = spec.end.map(|end| format!(" until {}", show_instant(end, &zone)));
             return Err(Error::invalid(format!(
                 "the schedule would never fire: `{}` has no tick from {from}{}",
-                spec.cron,
+                timing(spec),
                 until.unwrap_or_default()
             )));
         };
@@ -97,7 +130,9 @@ impl Scheduler {
 
     pub fn create_schedule(&mut self, scope: &Scope, new: &NewSchedule) -> Result<ScheduleRecord> {
         let flow = self.project(scope, &new.project)?.flow(&new.flow)?.flow();
-        new.settings.cron.as_ref().ok_or_else(|| Error::invalid("a schedule needs `cron`"))?;
+        let ScheduleChange { cron, every, at, .. } = &new.settings;
+        (cron.as_ref().or(every.as_ref()).or(at.as_ref()))
+            .ok_or_else(|| Error::invalid("a schedule needs `cron`, `every` or `at`"))?;
         let id = self.last_schedule + 1;
         let defaults = Schedule {
             name: format!("schedule-{id}"),
@@ -109,11 +144,13 @@ impl Scheduler {
             team: scope.team().to_owned(),
             project: new.project.clone(),
             flow: new.flow.clone(),
-            spec: changed(&defaults, &new.settings)?,
+            spec: defaults,
+            options: Arc::default(),
             created_by: Some(scope.actor().to_owned()),
             paused_by: (new.settings.paused == Some(true)).then_some(PausedBy::Request),
             settled_until: self.now,
         };
+        let record = wanted(scope, record, &new.settings)?;
         self.check_schedule(&record, flow)?;
         if self.siblings(&record).count() >= MOST_OF_A_FLOW {
             return Err(Error::conflict(format!(
@@ -133,12 +170,13 @@ impl Scheduler {
         change: &ScheduleChange,
     ) -> Result<ScheduleRecord> {
         let before = self.own_schedule(scope, id)?;
-        let wanted = ScheduleRecord { spec: changed(&before.spec, change)?, ..before.clone() };
-        if wanted.spec != before.spec {
+        let wanted = wanted(scope, before.clone(), change)?;
+        if (&wanted.spec, &wanted.options) != (&before.spec, &before.options) {
             self.managed_schedule(scope, id)?;
             let graph = self.project(scope, &wanted.project)?.flow(&wanted.flow)?;
             self.check_schedule(&wanted, graph.flow())?;
             let record = self.take_changed_schedule(id, &wanted.spec);
+            let record = ScheduleRecord { options: wanted.options, ..record };
             self.take_out_of_flow(&record);
             self.audit(scope.did("schedule.change", describe(&record)));
             self.put_into_flow(record);
@@ -181,5 +219,5 @@ impl Scheduler {
 }
 
 fn describe(ScheduleRecord { id, project, flow, spec, .. }: &ScheduleRecord) -> String {
-    format!("{id} of {project}/{flow}: {}, `{}` in {}", spec.name, spec.cron, spec.timezone)
+    format!("{id} of {project}/{flow}: {}, `{}` in {}", spec.name, timing(spec), spec.timezone)
 }
