@@ -8,6 +8,7 @@
 mod harness;
 
 mod access;
+mod ajax;
 mod alerts;
 mod artifacts;
 mod audit;
