@@ -12,7 +12,7 @@ use crate::refusal::{Refusal, Result, refuse};
 use crate::wire::merged;
 
 /// These shape the flow when its files are read, so a later change would have no effect.
-const READ_AT_UPLOAD: [&str; 7] = [
+pub const READ_AT_UPLOAD: [&str; 8] = [
     "type",
     "dependencies",
     "condition",
@@ -20,7 +20,12 @@ const READ_AT_UPLOAD: [&str; 7] = [
     "retries",
     "retry.backoff",
     "job.succeed.on.failure",
+    "user.to.proxy",
 ];
+
+pub fn needs_upload(key: &str) -> Refusal {
+    refuse(format!("'{key}' can be changed only by an upload."))
+}
 
 pub struct Shape<'a> {
     pub flow: &'a Flow,
@@ -139,7 +144,7 @@ pub fn overridden(flow: &Flow, name: &str, params: &Params) -> Result<Properties
     for key in READ_AT_UPLOAD {
         let present = properties.get(key).or((key == "type").then_some(&job.job_type));
         if given.get(key).is_some_and(|new| Some(new.trim()) != present.map(|it| it.trim())) {
-            return Err(refuse(format!("'{key}' can be changed only by an upload.")));
+            return Err(needs_upload(key));
         }
         given.extend(properties.get(key).map(|value| (key.to_owned(), value.clone())));
     }

@@ -9,7 +9,7 @@ use millrace_protocol::api::{Flow, FlowJob};
 use serde_json::{Value, json};
 
 use crate::execution::Execution;
-use crate::graph::{Shape, short};
+use crate::graph::{READ_AT_UPLOAD, Shape, needs_upload, short};
 use crate::params::Params;
 use crate::refusal::{Result, refuse};
 use crate::sla;
@@ -55,6 +55,7 @@ pub fn read(params: &Params, flow: &Flow) -> Result<(Object, RunOptions)> {
     for (keys, value) in params.group("runtimeProperty") {
         match keys.split_once("][") {
             Some((ROOT, key)) => drop(given.insert(key.into(), value.into())),
+            Some((_, key)) if READ_AT_UPLOAD.contains(&key) => return Err(needs_upload(key)),
             Some((job, key)) => {
                 options.properties.entry(job.into()).or_default().insert(key.into(), value.into());
             }
