@@ -17,8 +17,8 @@ def refused(call, *args) -> str:
 
 
 def reaches(execution: Execution, status: str) -> None:
-    while execution.status["status"] != status:
-        assert execution.status["endTime"] == -1, execution.status
+    while (seen := execution.status)["status"] != status:
+        assert seen["endTime"] == -1, seen
         sleep(0.05)
 
 

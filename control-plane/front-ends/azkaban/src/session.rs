@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use cookie::Cookie;
 use millrace_protocol::api::{Caller, Login, ON_BEHALF_OF, Role};
-use millrace_protocol::client::{self, Client, TeamClient};
+use millrace_protocol::client::{self, Client, Https, TeamClient};
 use serde_json::json;
 
 use crate::params::Params;
@@ -86,7 +86,7 @@ pub async fn log_in(client: &Client, head: &Parts, params: &Params) -> Result<Re
 }
 
 fn is_https(head: &Parts) -> bool {
-    wire::header(head, "x-forwarded-proto") == Some("https")
+    head.extensions.get::<Https>().is_some_and(|Https(is_https)| *is_https)
 }
 
 /// `None` where the token is no longer, or never was, valid.
