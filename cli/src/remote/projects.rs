@@ -71,7 +71,7 @@ pub enum Schedules {
     /// List the fire times that made no run, and why
     Missed { id: i64 },
     #[command(flatten)]
-    Managed(super::schedules::Command),
+    Managed(Box<super::schedules::Command>),
 }
 
 #[derive(Args)]
@@ -204,7 +204,7 @@ pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> O
         Schedules::Resume(chosen) => {
             chosen.change(team, async |id| team.resume_schedule(id).await).await?
         }
-        Schedules::Managed(command) => return super::schedules::manage(command, team, out).await,
+        Schedules::Managed(command) => return super::schedules::manage(*command, team, out).await,
         Schedules::Missed { id } => {
             let missed = team.missed_ticks(id).await?;
             return Ok(out.list(
