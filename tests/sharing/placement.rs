@@ -114,3 +114,17 @@ fn a_team_with_no_hosts_runs_sandboxed_jobs_on_the_operators_pool() {
         .exits(0);
     guest.request_run(json!({ "pool": "sales/main" })).refused(422);
 }
+
+#[test]
+fn asking_for_more_slots_than_the_pool_has_is_told_with_both_numbers() {
+    let server = Server::on_sqlite();
+    let team = server.team("sales");
+    let _agent = team.agent_with_slots("small", Some(&team.pool("main")), 2);
+    until("the agent to join", || team.get("/pools/main").ok()["slots"] == 2);
+    let flow = "pool: main\njobs: { a: { type: echo, for_each: [1, 2, 3, 4], max_parallel: 4 } }";
+    assert_has!(
+        team.deploy(flow)["diagnostics"][0]["message"],
+        "is 4, but pool `main` has 2 slots"
+    );
+    team.start(json!({})).ends("succeeded");
+}

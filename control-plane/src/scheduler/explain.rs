@@ -79,7 +79,7 @@ impl Scheduler {
         let jobs = jobs.map(|job| {
             let why = match live.run.job(job).state {
                 JobState::Queued => {
-                    let reason = queue_reasons.entry(live.lane_class(job));
+                    let reason = queue_reasons.entry(self.class_of(live, job));
                     Some(reason.or_insert_with_key(|class| self.why_queued(live, class)).clone())
                 }
                 JobState::Pending if let Some(rival) = rival => Some(format!(

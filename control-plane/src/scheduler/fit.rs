@@ -1,6 +1,6 @@
 //! What a job needs of an agent, and why no agent may have it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use millrace_flow::graph::JobIndex;
@@ -10,6 +10,30 @@ use millrace_protocol::offer::Offer;
 use super::live_run::LiveRun;
 use super::queue::{Labels, Need};
 use crate::records::PoolKey;
+
+/// A free slot looks at a line for each set, so one team could otherwise slow every dispatch.
+const MOST_LABEL_SETS: usize = 256;
+
+/// The different sets of labels that a team's live runs have asked for.
+#[derive(Default)]
+pub(super) struct LabelSets(HashSet<Arc<BTreeSet<String>>>);
+
+impl LabelSets {
+    /// The set counts for as long as what this returns is kept.
+    pub fn admit(&mut self, labels: Arc<BTreeSet<String>>) -> Result<Labels, String> {
+        if let Some(known) = self.0.get(&labels) {
+            return Ok(Some(known.clone()));
+        }
+        self.0.retain(|set| Arc::strong_count(set) > 1);
+        if self.0.len() >= MOST_LABEL_SETS {
+            return Err(format!(
+                "the team's live runs already ask for {MOST_LABEL_SETS} different sets of labels"
+            ));
+        }
+        self.0.insert(labels.clone());
+        Ok(Some(labels))
+    }
+}
 
 impl LiveRun {
     /// Jobs that share a workspace share an agent, so each needs the labels of them all.

@@ -99,10 +99,23 @@ impl LiveRun {
 }
 
 impl Scheduler {
+    /// Where every pool is the one local agent, labels mean nothing.
+    pub(super) fn class_of(&self, live: &LiveRun, job: JobIndex) -> LaneClass {
+        let mut class = live.lane_class(job);
+        class.need.labels.take_if(|_| self.options.only_pool.is_some());
+        class
+    }
+
     pub(super) fn add_to_lane(&mut self, id: i64, job: JobIndex) {
-        let mut class = self.runs[&id].lane_class(job);
-        if self.options.only_pool.is_some() {
-            class.need.labels = None;
+        let mut class = self.class_of(&self.runs[&id], job);
+        if let Some(labels) = class.need.labels.take() {
+            match self.team_mut(&class.need.team).label_sets.admit(labels) {
+                Ok(labels) => class.need.labels = labels,
+                Err(reason) => {
+                    self.change_run(id, |live, moment| live.run.refuse(job, reason, moment));
+                    return;
+                }
+            }
         }
         let team = &class.need.team;
         let pool = class.pool.as_ref().and_then(|pool| self.pools.get_mut(pool));

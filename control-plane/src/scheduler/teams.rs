@@ -8,6 +8,7 @@ use millrace_protocol::agent::Connection;
 use millrace_protocol::api;
 
 use super::artifacts::Artifacts;
+use super::fit::LabelSets;
 use super::lanes::Limit;
 use super::{Project, Scheduler};
 use crate::auth::Scope;
@@ -26,6 +27,7 @@ pub(super) struct Team {
     pub running_jobs: u32,
     pub queued_runs: u32,
     pub project_pools: BTreeMap<String, BTreeSet<PoolKey>>,
+    pub label_sets: LabelSets,
     pub artifacts: Artifacts,
     pub projects: BTreeMap<String, Arc<Project>>,
     /// The ids of the schedules of each project's flows.
@@ -44,6 +46,7 @@ impl Team {
             running_jobs: 0,
             queued_runs: 0,
             project_pools: BTreeMap::new(),
+            label_sets: LabelSets::default(),
             artifacts: Artifacts::default(),
             projects: BTreeMap::new(),
             schedules: HashMap::new(),

@@ -13,6 +13,7 @@ on_each_database!(
     a_run_takes_its_workspace_to_an_agent_that_fits_all_its_jobs,
     an_agent_serves_only_its_teams_and_hosts_only_those_with_a_user,
     new_runs_go_to_the_least_loaded_agent,
+    a_team_has_only_so_many_sets_of_labels_at_once,
 );
 
 async fn offering(rig: &mut Rig, name: &str, offer: Value) -> FakeAgent {
@@ -94,5 +95,18 @@ async fn new_runs_go_to_the_least_loaded_agent(mut rig: Rig) {
     for expected in ["b", "c", "a"] {
         let run = rig.start().await;
         assert_eq!(rig.job(run, 0).row.placement.agent_name.unwrap(), expected);
+    }
+}
+
+async fn a_team_has_only_so_many_sets_of_labels_at_once(mut rig: Rig) {
+    for run in [1, 2] {
+        let job = |n| json!({ "name": format!("j{n}"), "type": "echo", "labels": [format!("{run}-{n}")] });
+        rig.deploy(json!({ "pool": "main", "jobs": Vec::from_iter((0..257).map(job)) }), false)
+            .await;
+        rig.start().await;
+        let is_refused =
+            |job: &usize| rig.job(run, *job).why.unwrap().contains("256 different sets");
+        assert_eq!((0..257).filter(is_refused).count(), 1);
+        rig.cancel(run, false).await;
     }
 }
