@@ -192,3 +192,20 @@ jobs:
     run.ends("succeeded");
     assert_eq!(run.log("use", ""), with_names("BOB 600\none\n"));
 }
+
+#[test]
+#[ignore = "needs root and $MILLRACE_TEST_USERS"]
+fn azkabans_proxy_user_is_one_of_the_teams_users() {
+    let host = Host::with_users("team.sales.users = ['ANN', 'BOB']");
+    let _agent = host.start();
+    host.owner.upload(&[("nightly.job", "type=command\ncommand=id -un\n")]).ok();
+    let start = |params| host.owner.start(json!({ "pool": "main", "params": params }));
+    let as_proxy = |user| start(json!({ "user.to.proxy": with_names(user) }));
+    for (run, user) in [(start(json!({})), "ANN\n"), (as_proxy("BOB"), "BOB\n")] {
+        run.ends("succeeded");
+        assert_eq!(run.log("nightly", ""), with_names(user));
+    }
+    let run = as_proxy("CY");
+    run.ends("failed");
+    assert_refused(&run, "nightly", "`team.sales.users`");
+}

@@ -144,7 +144,10 @@ fn find(exec: &Exec, name: &str) -> Result<PathBuf, String> {
 }
 
 fn is_executable(path: &Path) -> bool {
-    rustix::fs::accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS).is_ok()
+    // The flag needs a system call that older container runtimes refuse, so only switching uses it.
+    let is_acting = rustix::process::geteuid() != rustix::process::getuid();
+    let flags = if is_acting { AtFlags::EACCESS } else { AtFlags::empty() };
+    rustix::fs::accessat(CWD, path, Access::EXEC_OK, flags).is_ok()
 }
 
 fn explain(error: &io::Error, name: &str, path: &Path, cwd: &Path) -> String {
