@@ -120,7 +120,7 @@ fn a_job_that_prints_gigabytes_takes_little_memory_and_disturbs_no_other() {
     let server = Server::on_sqlite();
     let (team, agent) = server.team_with_agent();
     let loud = format!(
-        "echo $PPID > $SITE/supervisor; echo head; head -c {PRINTED} <(yes $(printf %0999d 0)); {AT_GATE}; echo tail"
+        "echo $PPID > $SITE/supervisor; echo head; (yes $(printf %0999d 0) || true) | head -c {PRINTED}; {AT_GATE}; echo tail"
     );
     let flow = |run: &str| json!({ "pool": "main", "jobs": { "a": { "run": run } } }).to_string();
     team.upload(&[("loud.flow.yaml", &flow(&loud)), ("quiet.flow.yaml", &flow("echo psst"))]).ok();
