@@ -15,7 +15,7 @@ use crate::harness::Link;
 
 const BRIEF: Duration = Duration::from_millis(150);
 /// Long enough for an agent's jobs to be lost, and for a leader's lease to run out.
-const LONG: Duration = LOST_AFTER.saturating_mul(3);
+const LONG: Duration = LOST_AFTER.saturating_add(Duration::from_secs(4));
 const SUPERVISOR_KILLED: &str = "supervisor killed";
 
 #[derive(Clone, Copy)]
@@ -36,15 +36,15 @@ const KINDS: &[(&str, usize, Fault)] = &[
     ("agent cut off", 100, Fault::Agent(Harm::Outgoing(Link::Cut), BRIEF)),
     ("agent's calls delayed", 60, Fault::Agent(Harm::Outgoing(Link::Stalled), BRIEF)),
     ("agent's replies lost", 120, Fault::Agent(Harm::Outgoing(Link::Deaf), BRIEF)),
-    ("server killed", 45, Fault::Server(Harm::Stop(Signal::KILL), BRIEF)),
+    ("server killed", 35, Fault::Server(Harm::Stop(Signal::KILL), BRIEF)),
     ("server stopped", 15, Fault::Server(Harm::Stop(Signal::TERM), BRIEF)),
     ("server frozen", 50, Fault::Server(Harm::Freeze, BRIEF)),
-    ("server frozen for long", 8, Fault::Server(Harm::Freeze, LONG)),
+    ("server frozen for long", 5, Fault::Server(Harm::Freeze, LONG)),
     ("server cut off", 30, Fault::Server(Harm::Incoming(Link::Cut), BRIEF)),
     ("server's replies lost", 30, Fault::Server(Harm::Incoming(Link::Deaf), BRIEF)),
     ("database cut off", 25, Fault::Server(Harm::Outgoing(Link::Cut), BRIEF)),
     ("database's replies lost", 20, Fault::Server(Harm::Outgoing(Link::Deaf), BRIEF)),
-    ("database delayed for long", 5, Fault::Server(Harm::Outgoing(Link::Stalled), LONG)),
+    ("database delayed for long", 3, Fault::Server(Harm::Outgoing(Link::Stalled), LONG)),
     (SUPERVISOR_KILLED, 35, Fault::KillSupervisor),
     ("run cancelled", 90, Fault::Cancel),
 ];
@@ -80,7 +80,7 @@ impl Faults {
         let mut weighted = KINDS.iter().flat_map(|kind| std::iter::repeat_n(kind, kind.1));
         let pick = self.below(weighted.clone().count());
         let (name, _, fault) = *weighted.nth(pick).unwrap();
-        let (target, percent) = (self.below(1 << 16), 50 + self.below(51) as u32);
+        let (target, percent) = (self.below(1 << 16), 75 + self.below(26) as u32);
         let hit = |nodes: &mut [Node], harm, longest: Duration| {
             nodes[target % nodes.len()].suffer(harm, longest * percent / 100)
         };

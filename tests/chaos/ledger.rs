@@ -66,7 +66,9 @@ impl Ledger {
             if job != "tick" {
                 self.jobs.insert((run, key.1.clone()));
             }
-            self.newest = Some(key);
+            if job == "talk" {
+                self.newest = Some(key);
+            }
         } else {
             self.attempts.get_mut(&key).unwrap().status = Some(rest[0].parse().unwrap());
         }
@@ -77,7 +79,7 @@ impl Ledger {
         self.jobs.len()
     }
 
-    /// That of the latest job to start, if the job still runs.
+    /// That of the latest slow job to start, if the job still runs.
     pub fn newest_supervisor(&self) -> Option<i32> {
         let attempt = &self.attempts[self.newest.as_ref()?];
         attempt.status.is_none().then_some(attempt.supervisor)
