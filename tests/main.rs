@@ -25,6 +25,7 @@ mod hive;
 mod host;
 mod http;
 mod identity;
+mod import;
 mod investigating;
 mod literal_values;
 mod local;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use millrace_flow::{Object, time};
 
-use crate::{agent, local, plugin, remote, serve};
+use crate::{agent, import, local, plugin, remote, serve};
 
 /// A workflow scheduler for many teams, in one binary.
 #[derive(Parser)]
@@ -41,6 +41,9 @@ pub enum Command {
     Server(serve::ServerArgs),
     /// Run jobs for a pool; `agent doctor` checks the host
     Agent(agent::AgentArgs),
+    /// Convert or copy what another scheduler runs
+    #[command(subcommand)]
+    Import(import::Command),
     /// Make, test and publish job types
     #[command(subcommand)]
     Plugin(plugin::Command),

@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod failure;
 mod identity;
+mod import;
 mod input;
 mod local;
 mod output;
@@ -46,6 +47,7 @@ fn dispatch(cli: Cli, out: &Output) -> Outcome {
         Command::Dev(args) => local::dev(args, out),
         Command::Server(args) => runtime::service(serve::server(args, out)),
         Command::Agent(args) => runtime::service(agent::agent(args, out)),
+        Command::Import(command) => import::dispatch(command, cli.team, out),
         Command::Plugin(command) => plugin::dispatch(command, cli.team, out),
         Command::Remote(command) => runtime::client(remote::dispatch(command, cli.team, out)),
     }

@@ -34,7 +34,7 @@ pub async fn deploy(team: &TeamClient, name: &str, path: &Path, paused: bool) ->
 
 fn zip(source: PathBuf, target: PathBuf) -> Outcome<PathBuf> {
     let mut bundle = Bundle::open(&source)?;
-    if !source.is_dir() {
+    if bundle.is_zip() {
         return Ok(source);
     }
     bundle.write_zip(&target)?;

@@ -80,6 +80,11 @@ pub struct Flow {
     pub jobs: Vec<Job>,
 }
 
+impl Flow {
+    /// As `max_active_runs`, it lets a schedule's runs overlap too.
+    pub const UNLIMITED: u32 = u32::MAX;
+}
+
 /// What happens to a run that finds its flow's active runs at their limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,8 +4,10 @@ pub mod azkaban;
 pub mod bundle;
 mod bytes;
 mod catalog;
+pub mod crontab;
 pub mod declaration;
 pub mod graph;
+pub mod import;
 mod links;
 mod native;
 mod outlook;
@@ -99,6 +101,8 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes) -> Project {
         }
         flows.push(flow);
     }
+    let is_alone = flows.is_empty() && report.error_count() == 0;
+    flows.extend(crontab::load(bundle, is_alone, &mut report));
     // As in Azkaban, its projects may have no flow; that loader says so in a warning.
     if flows.is_empty() && report.error_count() == 0 && !azkaban::recognises(bundle) {
         native::explain_no_flow(bundle, &mut report);

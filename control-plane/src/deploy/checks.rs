@@ -246,7 +246,8 @@ impl Checks<'_> {
         // One that a parameter replaces is only a default, which nobody has asked for.
         let asked = flow.max_parallel.filter(|_| flow.max_parallel_param.is_none());
         check(At::Flow, "max_parallel", asked, &shared);
-        check(At::Flow, "max_active_runs", flow.max_active_runs, &shared);
+        let asked = flow.max_active_runs.filter(|&most| most != Flow::UNLIMITED);
+        check(At::Flow, "max_active_runs", asked, &shared);
     }
 
     /// What this version does to the schedules that were made over REST.

@@ -51,6 +51,12 @@ pub fn is_built_in(name: &str) -> bool {
     })
 }
 
+/// The names for which [`is_built_in`] holds.
+pub fn built_in_names() -> impl Iterator<Item = String> {
+    let names = FACTS.map(|(name, _)| name).into_iter().chain(START_FORMATS.map(|(name, _)| name));
+    names.map(|name| format!("{FLOW}{name}"))
+}
+
 fn zone_name(run: &RunFacts) -> &str {
     if run.timezone.is_empty() { "UTC" } else { &run.timezone }
 }

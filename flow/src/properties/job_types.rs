@@ -299,7 +299,7 @@ fn is_true(text: &str) -> bool {
 }
 
 /// Only a space separates. Quotes group and are removed, and a backslash means nothing.
-fn words(line: &str) -> Vec<String> {
+pub fn words(line: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
     for character in line.chars() {
         match (character, quote) {

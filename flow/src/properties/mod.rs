@@ -14,14 +14,14 @@ mod substitute;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::built_in::is_built_in;
+pub use self::built_in::{built_in_names, is_built_in};
 pub use self::expression::check;
-pub use self::job_types::{TYPE_KEY, Type};
+pub use self::job_types::{TYPE_KEY, Type, words};
 pub(crate) use self::loose::add_filters;
 use self::substitute::Resolver;
 pub use self::substitute::references;
@@ -137,10 +137,29 @@ pub(crate) fn render(
     env: &BTreeMap<String, String>,
     context: &Context,
 ) -> Result<Rendered, RenderError> {
+    render_with_trace(with, env, context, None).map(|(rendered, _)| rendered)
+}
+
+/// Renders as an attempt does, and names the properties that the job's type reads one by one.
+pub fn render_and_trace(
+    with: &Object,
+    env: &BTreeMap<String, String>,
+    context: &Context,
+) -> Result<(Rendered, BTreeSet<String>), RenderError> {
+    render_with_trace(with, env, context, Some(BTreeSet::new()))
+}
+
+fn render_with_trace(
+    with: &Object,
+    env: &BTreeMap<String, String>,
+    context: &Context,
+    trace: Option<BTreeSet<String>>,
+) -> Result<(Rendered, BTreeSet<String>), RenderError> {
     let built_in = built_in::values(context)?;
     let folder = built_in::job_folder(context);
     let mut resolver =
         Resolver::new(&context.properties, &built_in, &folder, built_in::start(context)?);
+    resolver.trace = trace;
     let mut rendered = Rendered::default();
     if !env.is_empty() {
         for property in context.properties.keys() {
@@ -159,7 +178,7 @@ pub(crate) fn render(
         }
     }
     rendered.with.retain(|_, value| !value.is_null());
-    Ok(rendered)
+    Ok((rendered, resolver.trace.unwrap_or_default()))
 }
 
 fn render_value(value: &Value, resolver: &mut Resolver<'_>) -> Result<Value, RenderError> {

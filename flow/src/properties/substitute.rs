@@ -1,6 +1,6 @@
 //! Replaces `${name}` by a property's value, recursively, in bounded time, memory and stack.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -68,6 +68,8 @@ pub(super) struct Resolver<'a> {
     expanded: HashMap<&'a str, Result<Rc<str>, Failure>>,
     in_progress: Vec<&'a str>,
     bytes_left: usize,
+    /// If it is wanted, each property that has been asked for by name.
+    pub trace: Option<BTreeSet<String>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -86,6 +88,7 @@ impl<'a> Resolver<'a> {
             expanded,
             in_progress,
             bytes_left: MOST_BYTES,
+            trace: None,
         }
     }
 
@@ -95,6 +98,9 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn property(&mut self, name: &str) -> Result<String, RenderError> {
+        if let Some(trace) = &mut self.trace {
+            trace.insert(name.to_owned());
+        }
         self.resolve(name).map_err(|failure| self.explain(name, &failure))
     }
 

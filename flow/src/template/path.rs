@@ -13,6 +13,9 @@ pub(super) const ROOTS: [&str; 9] =
 /// These exist only in some places, and a `for` or `with` block may take their names.
 pub(super) const OCCASIONAL_ROOTS: [&str; 2] = ["item", "event"];
 
+const RUN_FACTS: [&str; 8] =
+    ["id", "flow", "kind", "project", "version", "user", "uuid", "workspace"];
+
 /// What a missing name gives.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Missing {
@@ -104,7 +107,7 @@ impl<'s> Compiler<'s, '_> {
             })
         };
         match root {
-            "run" => check_attribute(root, key(0), &["id", "flow", "kind"])?,
+            "run" => check_attribute(root, key(0), &RUN_FACTS)?,
             "job" => check_attribute(root, key(0), &["name", "attempt"])?,
             "params" => {
                 self.references.params.extend(key(0).map(str::to_owned));

@@ -92,11 +92,19 @@ impl<'a> Scope<'a> {
                     Value::from_pairs([("state", job.state.as_str().into()), ("outputs", outputs)]),
                 ))
             })),
-            "run" => Value::from_pairs([
-                ("id", Value::from(run.id)),
-                ("flow", Value::from(&run.flow)),
-                ("kind", Value::from(run.kind.as_str())),
-            ]),
+            "run" => {
+                let facts = [
+                    ("id", Value::from(run.id)),
+                    ("flow", Value::from(&run.flow)),
+                    ("kind", Value::from(run.kind.as_str())),
+                    ("project", Value::from(&run.project)),
+                    ("version", Value::from(run.version)),
+                    ("user", Value::from(&run.requested_by)),
+                    ("uuid", Value::from(&run.uuid)),
+                ];
+                let workspace = self.context.workspace.iter().map(|it| ("workspace", it.into()));
+                Value::from_pairs(facts.into_iter().chain(workspace))
+            }
             "job" => {
                 Value::from_pairs([("name", Value::from(job)), ("attempt", Value::from(*attempt))])
             }

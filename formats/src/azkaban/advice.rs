@@ -10,6 +10,10 @@ use super::source::{Setting, Settings, Source};
 use super::{callbacks, pool};
 use crate::Report;
 
+/// Parts of two warnings that an import replaces with its own findings.
+pub const JOB_FAILS: &str = "a job that uses";
+pub const SPLIT_LATE: &str = "is split after";
+
 const NO_FLOW_RETRY: &str = "a failed run is not started again";
 
 /// A name that ends in `*` stands for every key that starts so.
@@ -37,13 +41,18 @@ fn matches(pattern: &str, key: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == key, |prefix| key.starts_with(prefix))
 }
 
+/// What to do instead, if Azkaban acts on this key and we do not.
+pub fn without_effect(key: &str) -> Option<&'static str> {
+    WITHOUT_EFFECT.iter().find(|(pattern, _)| matches(pattern, key)).map(|(_, instead)| *instead)
+}
+
 pub fn warn(source: &Source, report: &mut Report) {
     let layers = source.layers.iter().map(|layer| &layer.settings);
     let own = source.nodes.iter().map(|node| &node.own);
     let mut said = HashSet::new();
     for (key, setting) in layers.clone().chain(own.clone()).flatten() {
         if let Err(problem) = properties::check(&setting.value) {
-            setting.place.warning(report, format!("a job that uses `{key}` fails: {problem}"));
+            setting.place.warning(report, format!("{JOB_FAILS} `{key}` fails: {problem}"));
         }
         for message in general_advice(key, &setting.value) {
             if said.insert(message.clone()) {
@@ -120,7 +129,7 @@ fn warn_of_splitting(settings: &Settings, fixed: &Settings, report: &mut Report)
     for (key, setting) in settings.iter().filter(|(key, _)| is_split(key)) {
         if let Some(name) = properties::references(&setting.value).find(is_open) {
             let message = format!(
-                "`{key}` is split after `${{{name}}}` is filled in, as in Azkaban, so blanks or \
+                "`{key}` {SPLIT_LATE} `${{{name}}}` is filled in, as in Azkaban, so blanks or \
                  quotes in a run's value change its arguments"
             );
             setting.place.warning(report, message);

@@ -8,8 +8,8 @@ use millrace_flow::{Flow, names, time};
 use super::source::{NamedFlow, Setting, Source};
 use crate::Report;
 
-const ZONE_KEY: &str = "millrace.timezone";
-const THREADS: &str = "flow.num.job.threads";
+pub const ZONE_KEY: &str = "millrace.timezone";
+pub const THREADS: &str = "flow.num.job.threads";
 const USUAL_THREADS: u32 = 10;
 
 /// To Azkaban, any end but success is a failure.

@@ -15,7 +15,7 @@ use crate::{JobTypes, Report};
 pub const COMMAND: &str = "command";
 
 /// What these say is for the scheduler, so a plugin's schema need not allow them.
-const SCHEDULING_KEYS: [&str; 11] = [
+pub const SCHEDULING_KEYS: [&str; 11] = [
     "type",
     "dependencies",
     "condition",

@@ -10,6 +10,7 @@ mod condition;
 mod fields;
 mod flow_files;
 mod flow_settings;
+mod import;
 mod job_files;
 mod job_type;
 mod link;
@@ -22,6 +23,7 @@ mod trigger;
 use millrace_flow::Flow;
 
 pub use self::flow_settings::host_zone;
+pub use self::import::translate;
 use crate::{Bundle, JobTypes, Report};
 
 /// Whether the bundle holds any of Azkaban's definition files.
@@ -32,6 +34,18 @@ pub fn recognises(bundle: &Bundle) -> bool {
 }
 
 pub fn load(bundle: &mut Bundle, types: &dyn JobTypes, report: &mut Report) -> Vec<Flow> {
+    read(bundle, types, report).map(|loaded| loaded.flows).unwrap_or_default()
+}
+
+/// The flows, with what they were compiled from.
+struct Loaded {
+    source: source::Source,
+    /// The nodes of each plan.
+    members: Vec<Vec<usize>>,
+    flows: Vec<Flow>,
+}
+
+fn read(bundle: &mut Bundle, types: &dyn JobTypes, report: &mut Report) -> Option<Loaded> {
     let source = if let Some(project_file) = files_ending(bundle, ".project").first() {
         if let Some(file) = files_ending(bundle, ".job").first() {
             let message =
@@ -50,15 +64,13 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes, report: &mut Report) -> V
         }
         job_files::read(bundle, report)
     };
-    let Some(source) = source else { return Vec::new() };
+    let source = source?;
     let pools = pool::Pools::read(bundle, report);
-    let flows = match size::members_of_plans(&source, report) {
-        Some(members) => compile::flows(&source, &members, &pools, types, report),
-        None => Vec::new(),
-    };
+    let members = size::members_of_plans(&source, report);
+    let flows = members.as_ref().map(|it| compile::flows(&source, it, &pools, types, report));
     job_type::warn(&source, types, report);
     advice::warn(&source, report);
-    flows
+    Some(Loaded { source, members: members?, flows: flows? })
 }
 
 /// The folder, which is empty at the root, and the file's name.

@@ -9,6 +9,9 @@ use super::fields::Fields;
 use super::source::{Place, Setting, values};
 use crate::{Report, yaml};
 
+/// How the warning about such a trigger starts.
+pub const WAITS_FOR_DATA: &str = "`triggerDependencies` is not supported";
+
 /// The schedule, if the trigger is sound and waits for nothing but the time. Its zone is left unset.
 pub fn read(file: &Place, node: &yaml::Node, report: &mut Report) -> Option<Schedule> {
     let keys = ["maxWaitMins", "schedule", "triggerDependencies"];
@@ -25,8 +28,9 @@ pub fn read(file: &Place, node: &yaml::Node, report: &mut Report) -> Option<Sche
     }
     let cron = read_cron(file, trigger.require("schedule", report)?, report)?;
     if let Some(first) = dependencies.first() {
-        let message = "`triggerDependencies` is not supported, so this trigger will not fire; \
-                       start the flow by hand or through the API";
+        let message = format!(
+            "{WAITS_FOR_DATA}, so this trigger will not fire; start the flow by hand or through the API"
+        );
         file.at(first.line).warning(report, message);
         return None;
     }

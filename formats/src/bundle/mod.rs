@@ -7,6 +7,7 @@ mod archive;
 mod content;
 mod folder;
 mod links;
+mod single;
 mod tree;
 mod write;
 
@@ -41,9 +42,22 @@ enum Source {
 }
 
 impl Bundle {
-    /// Takes a folder or a zip.
+    /// Takes a folder, a zip or a crontab.
     pub fn open(path: &Path) -> Result<Self, Diagnostic> {
-        if path.is_dir() { Self::from_dir(path) } else { Self::from_zip(path) }
+        match path.is_dir() {
+            true => Self::from_dir(path),
+            false if single::is_crontab(path) => Self::from_file(path),
+            false => Self::from_zip(path),
+        }
+    }
+
+    pub fn is_zip(&self) -> bool {
+        matches!(self.source, Source::Zip(_))
+    }
+
+    /// Leaves a file out of the bundle. Its source is not touched.
+    pub(crate) fn remove(&mut self, path: &str) {
+        self.tree.entries.remove(path);
     }
 
     pub fn from_dir(path: &Path) -> Result<Self, Diagnostic> {

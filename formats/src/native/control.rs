@@ -7,7 +7,7 @@ use millrace_flow::model::Control;
 use super::field::{Field, Fields};
 use crate::Report;
 
-const FOR_AGENTS: [&str; 8] =
+pub const FOR_AGENTS: [&str; 8] =
     ["env", "pool", "labels", "limits", "queue_timeout", "exit_codes", "on_lost", "run_as"];
 
 /// Refuses the keys that only an agent could honour, and drops those that came from `defaults`.

@@ -50,7 +50,7 @@ pub(super) fn settings_file(bundle: &Bundle, report: &mut Report) -> Option<&'st
 
 pub(crate) fn explain_no_flow(bundle: &mut Bundle, report: &mut Report) {
     const RECOGNISED: &str = "the project has no flow: a flow is a file named NAME.flow.yaml, an \
-        Azkaban NAME.job, or an Azkaban NAME.flow in a project with a .project file";
+        Azkaban NAME.job, an Azkaban NAME.flow in a project with a .project file, or a crontab";
     let candidates: Vec<String> = bundle
         .files()
         .filter(|file| [".yaml", ".yml", ".flow"].iter().any(|s| file.to_lowercase().contains(s)))

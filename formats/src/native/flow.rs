@@ -6,7 +6,8 @@ use millrace_flow::model::{AfterFailure, MAX_JOBS, Overlap, RunResult};
 
 use super::artifacts;
 use super::field::{Field, Fields, merged};
-use super::job::{self, Declared, Surroundings};
+use super::group::{self, Listed};
+use super::job::{Declared, Surroundings};
 use super::policy::Defaults;
 use super::{Budget, Shared, alerts, keys, params, references, schedule, start_on};
 use crate::Report;
@@ -38,7 +39,11 @@ pub(super) fn read<'a>(
         runbook: text("runbook"),
         pool: setting("pool").and_then(|field| field.pool(report)),
         timezone: setting("timezone").and_then(|field| field.zone(report)).map(str::to_owned),
-        max_active_runs: setting("max_active_runs").and_then(|f| f.integer(1..=u32::MAX, report)),
+        max_active_runs: setting("max_active_runs").and_then(|field| match field.node.text() {
+            Some("unlimited") => Some(Flow::UNLIMITED),
+            _ => field.integer(1..=u32::MAX, report),
+        }),
+        open_params: setting("open_params").and_then(|field| field.boolean(report)) == Some(true),
         priority: setting("priority")
             .and_then(|field| field.integer(i32::MIN..=i32::MAX, report))
             .unwrap_or_default(),
@@ -79,15 +84,16 @@ pub(super) fn read<'a>(
     let defaults = Defaults::read(layers, &flow, report);
     let mut surroundings = Surroundings { flow: &flow, defaults: &defaults, catalog };
     let mut jobs = Vec::new();
-    for field in job_fields(root, &own, report).into_values() {
+    for listed in list_jobs(root, &own, report) {
         budget.jobs += 1;
         budget.bytes += defaults.weight;
         if budget.is_spent() {
             return flow;
         }
-        places.jobs.insert(field.key.to_owned(), field.line);
-        jobs.push(job::read(field, &mut surroundings, report));
+        places.jobs.insert(listed.full_name(listed.field.key), listed.field.line);
+        jobs.push(group::read(&listed, &mut surroundings, report));
     }
+    group::link(root.file, &mut jobs, report);
     check_dependencies(root.file, &jobs, report);
     flow.jobs = jobs.into_iter().map(|declared| declared.job).collect();
     if let Some(field) = setting("result")
@@ -109,14 +115,15 @@ fn date_offset(field: Field<'_>, flow: &Flow, report: &mut Report) -> Option<Str
     Some(text.to_owned())
 }
 
-fn job_fields<'a>(root: Field<'a>, own: &Fields<'a>, report: &mut Report) -> Fields<'a> {
+fn list_jobs<'a>(root: Field<'a>, own: &Fields<'a>, report: &mut Report) -> Vec<Listed<'a>> {
     let place = own.get("jobs").copied();
-    let jobs = place.map(|field| field.entries(report)).unwrap_or_default();
+    let mut jobs = Vec::new();
+    place.into_iter().for_each(|field| group::list(field, None, &mut jobs, report));
     let place = place.unwrap_or(root);
     if jobs.len() > MAX_JOBS {
         let count = jobs.len();
         place.error(report, format!("a flow may hold {MAX_JOBS} jobs, not {count}; split it"));
-        return Fields::new();
+        return Vec::new();
     }
     // Another kind of value has been reported as such.
     if jobs.is_empty() && (place.node.is_null() || place.node.entries().is_some()) {
@@ -129,7 +136,11 @@ fn job_fields<'a>(root: Field<'a>, own: &Fields<'a>, report: &mut Report) -> Fie
 fn check_dependencies(file: &str, jobs: &[Declared<'_>], report: &mut Report) {
     let vertices: Vec<Vertex> = jobs
         .iter()
-        .map(|declared| Vertex { name: &declared.job.name, file, needs: declared.needs.clone() })
+        .map(|Declared { job, needs, .. }| Vertex {
+            name: &job.name,
+            file,
+            needs: needs.iter().map(|(name, line)| (name.as_str(), *line)).collect(),
+        })
         .collect();
     let edges = graph::check(&vertices, report);
     for (declared, needed) in jobs.iter().zip(&edges.needs).filter(|(d, _)| !d.job.finally) {

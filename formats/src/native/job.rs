@@ -14,14 +14,15 @@ use super::{arguments, artifacts, control, keys};
 use crate::Report;
 use crate::catalog::{Catalog, JobType};
 
-const MAX_NAME_BYTES: usize = 256;
-const WAIT_TIMEOUT: SignedDuration = SignedDuration::from_hours(24);
+pub(super) const MAX_NAME_BYTES: usize = 256;
+pub const WAIT_TIMEOUT: SignedDuration = SignedDuration::from_hours(24);
+const ON_FALSE: &[(&str, bool)] = &[("skip", false), ("cancel", true)];
 const ON_TIMEOUT: &[(&str, bool)] = &[("fail", false), ("skip", true)];
 
 /// A job, with the places that checks across jobs report.
 pub(super) struct Declared<'a> {
     pub job: Job,
-    pub needs: Vec<(&'a str, u32)>,
+    pub needs: Vec<(String, u32)>,
     pub references: Vec<JobReference<'a>>,
 }
 
@@ -37,7 +38,6 @@ pub(super) fn read<'a>(
     report: &mut Report,
 ) -> Declared<'a> {
     let Surroundings { flow, defaults, catalog } = surroundings;
-    check_name(whole, report);
     let mut job = Job { name: whole.key.to_owned(), ..defaults.job.clone() };
     if whole.node.entries().is_none() {
         whole.must_be::<()>("a map such as `{ run: ./step.sh }`", report);
@@ -60,11 +60,6 @@ pub(super) fn read<'a>(
         if job.timeout.is_none() && job_type.is_some() {
             report.warning(field.file, field.line, "`on_timeout` does nothing with no `timeout`");
         }
-    }
-    job.finally = fields.get("finally").and_then(|field| field.boolean(report)) == Some(true);
-    job.ends_run = fields.get("ends_run").and_then(|field| field.word(End::ALL, report));
-    if let Some(description) = fields.get("description") {
-        description.spelling(report);
     }
 
     let mut references = Vec::new();
@@ -107,6 +102,24 @@ pub(super) fn read<'a>(
             references.extend(variable.references);
         }
     }
+    read_ordering(job, references, &fields, flow, report)
+}
+
+/// The keys that say when a job or a group runs.
+pub(super) fn read_ordering<'a>(
+    mut job: Job,
+    mut references: Vec<JobReference<'a>>,
+    fields: &Fields<'a>,
+    flow: &Flow,
+    report: &mut Report,
+) -> Declared<'a> {
+    job.finally = fields.get("finally").and_then(|field| field.boolean(report)) == Some(true);
+    job.ends_run = fields.get("ends_run").and_then(|field| field.word(End::ALL, report));
+    job.cancel_when_false =
+        fields.get("on_false").and_then(|it| it.choice(ON_FALSE, report)) == Some(true);
+    if let Some(description) = fields.get("description") {
+        description.spelling(report);
+    }
     if let Some(&field) = fields.get("when")
         && let Some(condition) = field.text(report)
     {
@@ -115,9 +128,8 @@ pub(super) fn read<'a>(
     }
 
     let needs: Vec<_> = (fields.get("needs").into_iter().flat_map(|field| field.items()))
-        .filter_map(|item| Some((item.spelling(report)?, item.line)))
+        .filter_map(|item| Some((item.spelling(report)?.to_owned(), item.line)))
         .collect();
-    job.needs = needs.iter().map(|&(name, _)| name.to_owned()).collect();
     Declared { job, needs, references }
 }
 
@@ -139,9 +151,9 @@ fn read_list(field: Field<'_>, report: &mut Report) -> Value {
 }
 
 /// A job's name is a segment of URLs and a column of tables.
-fn check_name(job: Field<'_>, report: &mut Report) {
+pub(super) fn check_name(job: Field<'_>, full_name: &str, report: &mut Report) {
     let name = job.key;
-    let rule = if name.len() > MAX_NAME_BYTES {
+    let rule = if full_name.len() > MAX_NAME_BYTES {
         format!("use at most {MAX_NAME_BYTES} bytes")
     } else if name.contains(|c: char| c.is_control() || c == '/') {
         "leave out `/` and control characters".to_owned()

@@ -44,6 +44,7 @@ const SETTINGS: &[&str] = &[
     "timezone",
     "schedule",
     "params",
+    "open_params",
     "max_active_runs",
     "priority",
     "defaults",
@@ -86,20 +87,39 @@ const COMMAND: &[&str] = &["run", "stdin", "exit_codes"];
 
 pub(super) const PROJECT: Keys = Keys { owner: "project.yaml", known: &[SETTINGS] };
 pub(super) const FLOW: Keys = Keys { owner: "a flow", known: &[&["jobs"], SETTINGS] };
-pub(super) const DEFAULTS: Keys = Keys { owner: "`defaults`", known: &[POLICY] };
+pub(crate) const DEFAULTS: Keys = Keys { owner: "`defaults`", known: &[POLICY] };
 pub(super) const JOB: Keys = Keys {
     owner: "a job",
     known: &[
-        &["needs", "run", "type", "with", "when", "finally", "on_timeout", "description"],
+        &[
+            "needs",
+            "run",
+            "type",
+            "with",
+            "when",
+            "on_false",
+            "finally",
+            "on_timeout",
+            "description",
+        ],
         &["for_each", "max_parallel", "ends_run", "artifacts"],
         POLICY,
     ],
 };
+pub(super) const GROUP: Keys = Keys {
+    owner: "a group",
+    known: &[
+        &["jobs", "needs", "trigger", "when", "on_false"],
+        &["allow_failure", "ends_run", "description"],
+    ],
+};
+pub(super) const RUN_AS: Keys =
+    Keys { owner: "`run_as`", known: &[&["user", "only_where_mapped"]] };
 pub(super) const PARAM: Keys =
     Keys { owner: "a parameter", known: &[&["type", "default", "description", "pattern", "enum"]] };
 pub(super) const SCHEDULE: Keys = Keys {
     owner: "a schedule",
-    known: &[&["name", "cron", "timezone", "params", "start", "end", "catchup"]],
+    known: &[&["name", "cron", "every", "at", "timezone", "params", "start", "end", "catchup"]],
 };
 pub(super) const CALENDAR: Keys =
     Keys { owner: "a calendar", known: &[&["weekdays", "include", "exclude", "until"]] };

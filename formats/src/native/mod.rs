@@ -8,6 +8,7 @@ mod control;
 mod discovery;
 pub(crate) mod field;
 mod flow;
+mod group;
 mod job;
 pub(crate) mod keys;
 pub(crate) mod params;
@@ -25,9 +26,13 @@ use crate::places::{FlowPlaces, Places};
 use crate::yaml::{self, Node};
 use crate::{Bundle, MAX_PROJECT_JOBS, Report};
 use calendar::Calendars;
+pub(crate) use control::FOR_AGENTS;
 pub(crate) use discovery::{explain_no_flow, flow_name};
 use field::{Field, Fields};
+pub(crate) use group::GROUP;
+pub(crate) use job::WAIT_TIMEOUT;
 pub(crate) use params::check_given as check_given_params;
+pub(crate) use policy::is_variable_name;
 
 /// Aliases and inheritance multiply a file's text, so the size of files alone bounds nothing.
 const MAX_EXPANDED_BYTES: usize = 512 << 20;

@@ -127,11 +127,21 @@ fn labels(field: Field<'_>, report: &mut Report) -> Vec<String> {
 }
 
 fn run_as(field: Field<'_>, report: &mut Report) -> Option<RunAs> {
+    let (mut field, mut only_where_mapped) = (field, false);
+    if field.node.entries().is_some() {
+        let fields = field.fields(&keys::RUN_AS, report);
+        only_where_mapped =
+            fields.get("only_where_mapped").and_then(|it| it.boolean(report)) == Some(true);
+        field = fields
+            .get("user")
+            .copied()
+            .or_else(|| field.must_be("a user, or a map with `user`", report))?;
+    }
     let user = field.spelling(report)?;
     if !references::is_template(user) && user.contains(char::is_whitespace) {
         return field.must_be("the name of one Unix user", report);
     }
-    Some(RunAs { user: user.to_owned(), only_where_mapped: false })
+    Some(RunAs { user: user.to_owned(), only_where_mapped })
 }
 
 fn timeout(field: Field<'_>, report: &mut Report) -> Option<SignedDuration> {
@@ -170,11 +180,14 @@ pub(super) fn read_env<'a>(
     env
 }
 
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 pub(crate) fn check_variable_name(field: Field<'_>, report: &mut Report) {
     let name = field.key;
-    let well_formed = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !well_formed {
+    if !is_variable_name(name) {
         let message = format!(
             "{name:?} is not a valid environment variable name: use ASCII letters, digits \
                  and `_`, and do not start with a digit"

@@ -17,8 +17,8 @@ use crate::yaml::Value;
 /// A `jobs.NAME` in some text.
 #[derive(Clone)]
 pub(super) struct JobReference<'a> {
-    name: String,
-    place: Field<'a>,
+    pub name: String,
+    pub place: Field<'a>,
 }
 
 /// Which names some text may use, by where it stands.
@@ -127,7 +127,8 @@ fn accept<'a>(
         refuse("", message.to_owned());
         return Vec::new();
     }
-    for name in used.params.iter().filter(|name| !flow.params.contains_key(*name)) {
+    let is_unknown = |name: &&String| !flow.open_params && !flow.params.contains_key(*name);
+    for name in used.params.iter().filter(is_unknown) {
         let mut hint = report.suggestion(name, flow.params.keys().map(String::as_str));
         if hint.is_empty() {
             hint = "; add it under `params`".to_owned();

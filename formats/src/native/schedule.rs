@@ -64,7 +64,11 @@ pub(super) fn read_all(
 fn derived_name(schedule: &Schedule) -> String {
     let mut params = schedule.params.clone();
     params.sort_keys();
-    let identity = serde_json::json!([schedule.cron, schedule.timezone, params]);
+    let times = match schedule.cron.as_str() {
+        "" => serde_json::json!([schedule.every, schedule.start]),
+        cron => cron.into(),
+    };
+    let identity = serde_json::json!([times, schedule.timezone, params]);
     format!("cron-{}", hex::encode(&Sha256::digest(identity.to_string())[..4]))
 }
 
@@ -90,16 +94,27 @@ fn read(
     let catchup = fields.get("catchup").and_then(|field| field.choice(CATCHUPS, report));
     let params = if params_are_sound { given_params(whole, &fields, flow, report) } else { None };
 
-    let Some(field) = fields.get("cron") else {
-        whole.error(report, "a schedule needs `cron`, such as `cron: \"30 2 * * *\"`");
-        return None;
+    let (cron, every, start) = match ["cron", "every", "at"].map(|key| fields.get(key).copied()) {
+        [Some(field), None, None] => {
+            let cron = field.text(report)?.trim();
+            field.accept(Cron::parse(cron, zone), report)?;
+            (cron, None, start)
+        }
+        [None, Some(field), None] => ("", Some(field.text(report)?.trim().to_owned()), start),
+        [None, None, Some(field)] if start.is_none() => {
+            ("", None, Some(bound(field, zone, report)?))
+        }
+        _ => {
+            let message = "a schedule needs `cron`, such as `cron: \"30 2 * * *\"`, or else \
+                           `every` with `start`, or `at` alone";
+            whole.error(report, message);
+            return None;
+        }
     };
-    let cron = field.text(report)?.trim();
-    field.accept(Cron::parse(cron, zone), report)?;
     let schedule = Schedule {
         name: name.unwrap_or_default(),
         cron: cron.to_owned(),
-        every: None,
+        every,
         timezone: zone.to_owned(),
         params: params.unwrap_or_default(),
         start,
@@ -116,7 +131,7 @@ fn read(
 fn bound(field: Field<'_>, zone: &str, report: &mut Report) -> Option<Timestamp> {
     let text = field.text(report)?;
     let zone = time::zone(zone).ok()?;
-    let parse = if field.key == "start" { time::parse_instant } else { time::parse_last_instant };
+    let parse = if field.key == "end" { time::parse_last_instant } else { time::parse_instant };
     field.accept(parse(text, &zone), report)
 }
 

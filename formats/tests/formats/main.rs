@@ -2,6 +2,8 @@
 
 mod azkaban;
 mod bundles;
+mod crontab;
+mod import;
 mod mistakes;
 mod native;
 mod scheduling;

@@ -1,5 +1,6 @@
 //! Azkaban's AJAX API. It is a client of the REST API, and holds nothing between two requests.
 
+pub mod copied;
 mod execution;
 mod executor;
 mod graph;
@@ -27,6 +28,7 @@ use serde_json::json;
 
 use self::params::Params;
 use self::refusal::Result;
+pub use self::schedules::NAME as SCHEDULE_NAME;
 use self::session::Visit;
 
 pub fn routes() -> Router {

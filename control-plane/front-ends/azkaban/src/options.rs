@@ -19,7 +19,7 @@ pub const POOL: &str = "useExecutor";
 const PRIORITY: &str = "flowPriority";
 const USUAL_PRIORITY: i32 = 5;
 /// Stands for the flow itself among the keys of `runtimeProperty`.
-const ROOT: &str = "ROOT";
+pub const ROOT: &str = "ROOT";
 /// Each as a request names it, and as a schedule shows it.
 const FAILURE_ACTIONS: [(AfterFailure, &str, &str); 3] = [
     (AfterFailure::FinishRunning, "finishCurrent", "FINISH_CURRENTLY_RUNNING"),

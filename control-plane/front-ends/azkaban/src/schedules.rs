@@ -18,7 +18,8 @@ use crate::session::Visit;
 use crate::wire::millis;
 use crate::{manager, options, sla};
 
-const NAME: &str = "azkaban";
+/// That of the schedule which this API makes for a flow.
+pub const NAME: &str = "azkaban";
 
 /// The one made here, else the first that was made over REST, else the first in the flow's file.
 fn chosen(all: Vec<Schedule>) -> Option<Schedule> {
