@@ -1,5 +1,8 @@
 //! The web UI: over plain HTTP, as a browser with no scripts, and in Chromium.
 
+mod chromium;
+mod pages;
+mod sample;
 mod sessions;
 
 use std::collections::BTreeMap;

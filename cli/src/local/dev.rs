@@ -36,7 +36,7 @@ pub fn dev(args: DevArgs, out: &Output) -> Outcome {
         let team = local.team.clone();
         let outcome = async {
             let project = local.unless_interrupted(&mut interrupts, deploy(&args, &team, out)).await?;
-            let answer = json!({ "url": local.url, "team": LOCAL, "token": local.token, "project": project });
+            let answer = json!({ "url": local.url, "team": LOCAL, "token": local.token, "sign_in": sign_in_link(&local), "project": project });
             out.answer(&answer, || welcome(&local, project.as_ref()));
             tokio::select! {
                 failure = local.broken() => return Err(failure),
@@ -58,6 +58,10 @@ async fn deploy(args: &DevArgs, team: &TeamClient, out: &Output) -> Outcome<Opti
     Ok(Some(deployed.project))
 }
 
+fn sign_in_link(local: &Installation) -> String {
+    format!("{}/ui/login?token={}", local.url, local.token.expose())
+}
+
 fn welcome(local: &Installation, project: Option<&Project>) -> String {
     let mut text = format!("Listening on {}\n", local.url);
     if let Some(project) = project {
@@ -70,8 +74,10 @@ fn welcome(local: &Installation, project: Option<&Project>) -> String {
         None => "millrace deploy PATH".into(),
     };
     format!(
-        "{text}\nTo sign in, in another terminal:\n\n  export MILLRACE_SERVER={}\n  export MILLRACE_TOKEN={}\n  \
+        "{text}\nTo sign in, open this in a browser:\n\n  {}\n\n\
+         Or in another terminal:\n\n  export MILLRACE_SERVER={}\n  export MILLRACE_TOKEN={}\n  \
          {first_step}\n\nCtrl-C cancels its runs, stops it and removes its data.",
+        sign_in_link(local),
         local.url,
         local.token.expose(),
     )

@@ -17,6 +17,7 @@ mod login;
 mod members;
 mod oidc;
 mod openapi;
+mod overview;
 mod parcels;
 mod plugins;
 mod pool_use;
@@ -28,6 +29,7 @@ mod runs;
 mod schedules;
 mod selection;
 mod settings;
+mod sources;
 mod teams;
 mod views;
 mod webhooks;
@@ -66,6 +68,8 @@ pub fn router(app: Arc<App>) -> Router {
         runs::routes(),
         repair::routes(),
         bulk::routes(),
+        overview::routes(),
+        sources::routes(),
         why::routes(),
         diff::routes(),
         webhooks::routes(),

@@ -1,6 +1,7 @@
 //! Projects and their versions.
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -181,13 +182,17 @@ async fn list_versions(
 async fn download_version(
     State(app): Shared,
     scope: AsDeveloper,
-    Segments((team, name, version)): Segments<(String, String, i64)>,
+    Segments((_, name, version)): Segments<(String, String, i64)>,
 ) -> Result<impl IntoResponse> {
-    find_project(&app, &scope, &name).await?;
+    let zip = zip_of_version(&app, &scope, &name, version).await?;
+    Ok(([(header::CONTENT_TYPE, "application/zip")], zip))
+}
+
+pub async fn zip_of_version(app: &App, scope: &Scope, name: &str, version: i64) -> Result<Body> {
+    find_project(app, scope, name).await?;
     let window = Window { after: Some(version.saturating_add(1)), limit: 1 };
-    let found = app.store.versions(&scope, &name, window).await?.pop();
+    let found = app.store.versions(scope, name, window).await?.pop();
     let missing = || Error::not_found("version", version);
     let found = found.filter(|it| it.project.version == version).ok_or_else(missing)?;
-    let zip = app.storage.stream(&bundle_path(&team, &found.project.digest)).await?;
-    Ok(([(header::CONTENT_TYPE, "application/zip")], zip.ok_or_else(missing)?))
+    app.storage.stream(&bundle_path(scope.team(), &found.project.digest)).await?.ok_or_else(missing)
 }

@@ -84,6 +84,8 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
         Ticks::new(&record.spec, flow.and_then(|flow| flow.calendar.as_ref())),
         record.paused_by.is_some(),
     );
+    let after = |at| ticks.as_ref().ok().filter(|_| !paused)?.next_after(at);
+    let upcoming = Vec::from_iter(std::iter::successors(after(now()), |at| after(*at)).take(3));
     api::Schedule {
         id: record.id,
         project: record.project,
@@ -102,7 +104,8 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
             None => api::ScheduleSource::File,
         },
         created_by: record.created_by,
-        next: ticks.as_ref().ok().filter(|_| !paused).and_then(|ticks| ticks.next_after(now())),
+        next: upcoming.first().copied(),
+        upcoming,
         in_words: ticks.map_or_else(|error| format!("Never: {error}"), |ticks| ticks.in_words()),
         paused,
     }
@@ -164,6 +167,7 @@ pub fn job(run: &RunRecord, graph: &Graph, JobStatus { job, row, why }: JobStatu
         artifacts: placement.parcel.map_or(0, |parcel| parcel.files),
         exit_code: record.exit_code,
         log_bytes: placement.log_bytes,
+        queued_at: record.queued_at,
         started_at: record.started_at,
         ended_at: record.ended_at,
         timeline: placement.timeline,

@@ -8,7 +8,16 @@ use super::Scope;
 use crate::error::{Error, Result};
 
 /// Routes whose handlers narrow what they list or act on by [`Scope::reaches`].
-const NARROWED: [&str; 5] = ["/projects", "/runs", "/runs/bulk", "/schedules", "/backfills"];
+const NARROWED: [&str; 8] = [
+    "/changes",
+    "/overview",
+    "/flows",
+    "/projects",
+    "/runs",
+    "/runs/bulk",
+    "/schedules",
+    "/backfills",
+];
 /// Routes below these find their one thing through the scope.
 const OF_ONE_PROJECT: [&str; 4] =
     ["/projects/{project}", "/runs/{run}", "/schedules/{schedule}", "/backfills/{backfill}"];

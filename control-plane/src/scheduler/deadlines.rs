@@ -69,6 +69,11 @@ pub(super) struct Goals {
 }
 
 impl LiveRun {
+    /// The earliest deadline that has passed unmet.
+    pub(super) fn overdue(&self, now: Timestamp) -> Option<Goal> {
+        self.goals.all.iter().copied().find(|goal| goal.at <= now && !self.has_met(*goal))
+    }
+
     fn has_met(&self, goal: Goal) -> bool {
         let state = goal.job.map(|job| self.run.job(job).state);
         matches!(state, Some(JobState::Succeeded | JobState::Skipped))

@@ -27,6 +27,7 @@ mod meter;
 mod occasions;
 mod outbox;
 mod overlap;
+mod overview;
 mod plugins;
 mod pools;
 mod project_pools;

@@ -60,6 +60,7 @@ impl Scheduler {
     ) -> i64 {
         let record = AlertRecord { mail, ..self.new_alert(notice, target, body) };
         self.batch().add_alert(&record, &notice.cause);
+        self.stir_news(&record.team);
         record.alert.id
     }
 

@@ -63,6 +63,7 @@ impl Scheduler {
     }
 
     fn forget_project(&mut self, team: &str, name: &str) {
+        self.stir_news(team);
         let Some(project) = self.team_mut(team).projects.remove(name) else { return };
         for (upstream, dependant) in project.dependencies() {
             self.dependants.get_mut(&upstream).map(|dependants| dependants.remove(&dependant));

@@ -178,6 +178,9 @@ impl Scheduler {
         for id in &self.turn.unsaved_runs {
             let Some(live) = self.runs.get_mut(id) else { continue };
             live.save(&mut self.turn.outcome);
+            if let Some(team) = self.teams.get_mut(live.team()) {
+                team.news.stir(self.now, &mut self.turn.outcome);
+            }
             if live.run.progress().state.is_final() {
                 self.runs.remove(id);
             }

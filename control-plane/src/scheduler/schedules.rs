@@ -28,11 +28,11 @@ const MOST_COUNTED: usize = 1000;
 const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) struct Schedule {
-    record: ScheduleRecord,
+    pub record: ScheduleRecord,
     /// `None` if its zone or expression, once valid, is no longer understood.
     ticks: Option<Ticks>,
     /// When its timer is set for.
-    due: Option<Timestamp>,
+    pub due: Option<Timestamp>,
 }
 
 impl Schedule {
@@ -313,6 +313,9 @@ impl Scheduler {
     pub(super) fn save_schedules(&mut self) {
         for schedule in self.turn.unsaved_schedules.iter().filter_map(|id| self.schedules.get(id)) {
             self.turn.outcome.batch.put_schedule(&schedule.record, false);
+            if let Some(team) = self.teams.get_mut(&schedule.record.team) {
+                team.news.stir(self.now, &mut self.turn.outcome);
+            }
         }
     }
 }

@@ -29,6 +29,7 @@ pub(super) struct Team {
     pub project_pools: BTreeMap<String, BTreeSet<PoolKey>>,
     pub label_sets: LabelSets,
     pub artifacts: Artifacts,
+    pub news: super::overview::News,
     pub projects: BTreeMap<String, Arc<Project>>,
     /// The ids of the schedules of each project's flows.
     pub schedules: HashMap<String, BTreeMap<String, Vec<i64>>>,
@@ -48,6 +49,7 @@ impl Team {
             project_pools: BTreeMap::new(),
             label_sets: LabelSets::default(),
             artifacts: Artifacts::default(),
+            news: Default::default(),
             projects: BTreeMap::new(),
             schedules: HashMap::new(),
         }

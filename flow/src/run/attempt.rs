@@ -250,6 +250,9 @@ impl Run {
 
     pub(super) fn queue(&mut self, job: JobIndex, now: Timestamp) {
         let gives_up_at = self.spec(job).queue_timeout.map(|limit| later(now, limit));
+        if self.jobs[job].leg == 0 && self.jobs[job].state != JobState::Queued {
+            self.jobs[job].queued_at = Some(now);
+        }
         self.set_state(job, JobState::Queued).wake_at = gives_up_at;
         self.effects.push(Effect::Ready(job));
         self.effects.extend(gives_up_at.map(|at| Effect::WakeAt(job, at)));

@@ -67,6 +67,9 @@ pub struct JobRecord {
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
+    /// When its latest attempt, or the one to come, was ready to run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queued_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub started_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]

@@ -177,6 +177,10 @@ pub struct Job {
     pub artifacts: u32,
     pub exit_code: Option<i32>,
     pub log_bytes: u64,
+    /// When it was ready to run. While a retry is queued, this is later than `started_at`.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub queued_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]

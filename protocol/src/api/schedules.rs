@@ -91,6 +91,10 @@ pub struct Schedule {
     pub paused: bool,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub next: Option<Timestamp>,
+    /// `next`, and the two after it.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>)]
+    pub upcoming: Vec<Timestamp>,
 }
 
 /// A range of a schedule's ticks that made no run. Both ends are ticks, and included.

@@ -13,6 +13,7 @@ mod error;
 mod identity;
 mod in_process;
 mod investigating;
+mod overview;
 mod plugins;
 mod pools;
 mod projects;

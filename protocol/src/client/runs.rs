@@ -76,9 +76,13 @@ impl TeamClient {
 
     /// The newest first.
     pub async fn runs(&self, filter: RunFilter, limit: usize) -> Result<Vec<Run>> {
+        self.list_runs(filter).first(limit).await
+    }
+
+    pub(super) fn list_runs(&self, filter: RunFilter) -> super::Call<'_> {
         let call = self.get(&["runs"]).query("project", filter.project).query("flow", filter.flow);
         let call = call.query("start", filter.start).query("end", filter.end);
-        call.query("state", filter.state).query("stale", filter.stale).first(limit).await
+        call.query("state", filter.state).query("stale", filter.stale)
     }
 
     /// With `wait`, the answer is held until the run ends or that time has passed.

@@ -64,6 +64,8 @@ on("click", "[data-copy]", async (button) => {
   setTimeout(() => button.removeAttribute("data-copied"), 1500);
 });
 
+on("change", "form[data-instant]", (form) => form.requestSubmit());
+
 // A second tap must not start a second run.
 on("submit", "form[method=post]", (form, event) => {
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) event.preventDefault();

@@ -18,9 +18,13 @@ const ASSETS: [(&str, &str, &str); 3] = [
     (
         "app.css",
         "text/css; charset=utf-8",
-        joined!("tokens.css", "layout.css", "components.css", "graph.css"),
+        joined!("tokens.css", "layout.css", "components.css", "graph.css", "runs.css"),
     ),
-    ("app.js", "text/javascript; charset=utf-8", joined!("page.js", "live.js", "graph.js")),
+    (
+        "app.js",
+        "text/javascript; charset=utf-8",
+        joined!("page.js", "live.js", "graph.js", "log.js"),
+    ),
     ("icon.svg", "image/svg+xml", joined!("icon.svg")),
 ];
 

@@ -8,6 +8,7 @@ pub mod failure;
 pub mod graph;
 mod guard;
 pub mod links;
+mod log;
 mod nav;
 mod pages;
 mod session;

@@ -51,6 +51,11 @@ impl Links {
         format!("{}/{list}/{}", self.0, encode(name))
     }
 
+    /// For a page's `live` block: it is brought up to date once the team is past `revision`.
+    pub fn events(&self, revision: impl Display) -> String {
+        format!("{}/events?since={revision}", self.0)
+    }
+
     pub fn flow(&self, project: impl Display, flow: impl Display) -> String {
         format!("{}/{}", self.item("flows", project), encode(flow))
     }

@@ -20,6 +20,12 @@ impl Display for Markup {
 
 impl HtmlSafe for Markup {}
 
+impl Markup {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 pub fn text(text: impl Display) -> Markup {
     let Ok(escaped) = escape(text, Html);
     Markup(escaped.0.to_string())
@@ -112,7 +118,8 @@ pub fn time(when: impl When) -> Markup {
 }
 
 /// In at most two units.
-pub fn duration(length: SignedDuration) -> String {
+pub fn duration(length: impl std::borrow::Borrow<SignedDuration>) -> String {
+    let length = length.borrow();
     let seconds = length.as_secs();
     match seconds {
         ..1 => format!("{}ms", length.as_millis().max(0)),

@@ -1,0 +1,3 @@
+pool: main
+owner: data-platform
+timezone: Asia/Shanghai
