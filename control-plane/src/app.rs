@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use crate::definitions::Definitions;
 use crate::error::{Error, Result};
 use crate::keys::Keys;
 use crate::logs::Logs;
+use crate::replicas::Standing;
 use crate::storage::Storage;
 use crate::store::{Batch, Event, Store};
 use crate::writer::Writer;
@@ -37,6 +39,8 @@ pub struct App {
     pub refusals: crate::audit::Allowance,
     pub rates: crate::quotas::Rates,
     pub log_sizes: crate::quotas::LogSizes,
+    /// The last epoch in which the scheduler was seen to be loaded.
+    pub loaded_in: AtomicI64,
 }
 
 #[derive(Default)]
@@ -56,6 +60,20 @@ impl Locks {
 }
 
 impl App {
+    /// A server that takes over has the keys that it started with until its scheduler is loaded.
+    /// With those it would refuse good tokens, and trust and sign with a key that has been retired.
+    pub async fn await_takeover(&self) -> Result<()> {
+        let epoch = match &*self.forwarder.standing().borrow() {
+            Standing::Leading(term) => term.epoch,
+            _ => return Ok(()),
+        };
+        if self.loaded_in.load(Ordering::Relaxed) != epoch {
+            self.writer.call(|_| Ok(())).await?;
+            self.loaded_in.store(epoch, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     /// For work that reads the database and then writes on the strength of it. No other work of
     /// the same `name` overlaps it, and it is finished even if its caller hangs up.
     pub async fn exclusively<T: Send + 'static>(

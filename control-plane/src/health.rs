@@ -13,6 +13,11 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 const LEAST_FREE_BYTES: u64 = 1 << 20;
 const REMIND_EVERY: Duration = Duration::from_secs(300);
 
+/// Whether the path asks about this very server, which answers in any state.
+pub fn is_probe(path: &str) -> bool {
+    matches!(path, "/healthz" | "/readyz")
+}
+
 /// Anyone may read the answer, so it names no host, path or cause: those are in the log.
 pub async fn readiness(app: &App) -> Readiness {
     let standing = app.forwarder.standing().borrow().clone();

@@ -181,6 +181,7 @@ impl Server {
             refusals: Default::default(),
             rates: Default::default(),
             log_sizes: Default::default(),
+            loaded_in: Default::default(),
         };
         Ok(Self {
             app: Arc::new(app),

@@ -171,8 +171,12 @@ impl WriterLoop {
 
     async fn reload(&mut self) -> Result<Scheduler> {
         self.loaded_under = self.lead.borrow().clone();
-        let relieved_at = self.loaded_under.as_ref().ok_or_else(not_leading)?.relieved_at;
-        let attended_at = relieved_at.max(self.last_good_turn);
+        let lead = self.loaded_under.as_ref().ok_or_else(not_leading)?;
+        // A load that worked now would show a ready leader, which is about to give its lease back.
+        if let Some(why) = self.store.resignation(&lead.term) {
+            return Err(Error::unavailable(why));
+        }
+        let attended_at = lead.relieved_at.max(self.last_good_turn);
         // Measured first, because load makes ticks late and never absent.
         let is_short = attended_at.is_some_and(|at| at.elapsed() < SHORT_BREAK);
         let mut scheduler =
@@ -259,14 +263,10 @@ impl WriterLoop {
             None => {}
         }
         let reloaded = self.reload().await;
-        match &reloaded {
-            Ok(_) => {}
-            Err(_) if self.loaded_under.is_none() => {}
-            Err(error) => {
-                self.trouble.report(format_args!("cannot load the scheduler: {error}"));
-                if error.status != axum::http::StatusCode::SERVICE_UNAVAILABLE {
-                    self.store.resign(error.detail.clone());
-                }
+        if let (Err(error), Some(lead)) = (&reloaded, &self.loaded_under) {
+            self.trouble.report(format_args!("cannot load the scheduler: {error}"));
+            if error.status != axum::http::StatusCode::SERVICE_UNAVAILABLE {
+                self.store.resign(lead.term.clone(), error.detail.clone());
             }
         }
         reloaded

@@ -1,6 +1,7 @@
 //! Which servers may share a database.
 
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::Signal;
 
@@ -67,6 +68,31 @@ fn of_servers_that_start_on_an_empty_database_at_once_one_makes_the_keys() {
     let [founder, other] = start_both(["one", "two"]);
     assert_eq!(founder, "leader");
     assert_has!(other, "keys.json");
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn a_token_of_a_new_key_is_never_refused_during_a_takeover() {
+    let mut server = Server::start(Database::postgres());
+    let standby = Replica::beside(&server.site, &server.database.url().unwrap());
+    becomes(&standby.url, "standby");
+    let key = server.site.millrace(&["key", "add", "--data", "server"]).exits(0).stdout;
+    server.operator().post(&format!("/api/v1/keys/{}/use", key.trim()), ().into()).ok();
+    let (team, is_over) = (standby.serving(&server.team("sales")), AtomicBool::new(false));
+    let url = standby.url.clone();
+    std::thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    assert_ne!(team.get("/runs").status, 401);
+                }
+            });
+        }
+        server.process.signal(Signal::TERM);
+        let waited = std::panic::catch_unwind(|| becomes(&url, "leader"));
+        is_over.store(true, Ordering::Relaxed);
+        waited.unwrap();
+    });
 }
 
 #[test]

@@ -106,16 +106,18 @@ pub fn router(app: Arc<App>) -> Router {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
         .layer(middleware::from_fn_with_state(auditing, record_refusals))
-        .layer(middleware::map_request(refuse_nul))
+        .layer(middleware::map_request_with_state(app.clone(), admit))
         .with_state(app)
 }
 
-/// No name holds a NUL, and PostgreSQL fails a query that asks for one.
-async fn refuse_nul(request: Request) -> Result<Request> {
-    match request.uri().path_and_query().is_some_and(|target| target.as_str().contains("%00")) {
-        true => Err(Error::bad_request("the URL holds a NUL character")),
-        false => Ok(request),
+async fn admit(State(app): Shared, request: Request) -> Result<Request> {
+    if request.uri().path_and_query().is_some_and(|target| target.as_str().contains("%00")) {
+        return Err(Error::bad_request("the URL holds a NUL character"));
     }
+    if !crate::health::is_probe(request.uri().path()) {
+        app.await_takeover().await?;
+    }
+    Ok(request)
 }
 
 /// Whether the process is up.

@@ -74,7 +74,7 @@ impl Admission {
                 is_safe = origin.https || (is_safe && is_local(origin));
             }
         }
-        if is_safe || self.allow_plain_http || matches!(path, "/healthz" | "/readyz") {
+        if is_safe || self.allow_plain_http || crate::health::is_probe(path) {
             return Ok(origin);
         }
         Err(Error::new(

@@ -87,7 +87,7 @@ impl Leadership {
             return Ok(self.lead.as_ref().map_or(Standing::Waiting, leading));
         }
         if let Some(Lead { term, .. }) = self.lead.clone() {
-            if let Some(why) = self.store.take_resignation() {
+            if let Some(why) = self.store.resignation(&term) {
                 self.unfit = Some((why, Instant::now()));
                 self.store.release_lease(&term).await?;
             } else if self.store.renew_lease(&term).await? {

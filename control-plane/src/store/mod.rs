@@ -64,8 +64,8 @@ pub struct Store {
     lease_keeper: Mutex<Option<AnyConnection>>,
     lead: watch::Sender<Option<Lead>>,
     renewed_at: watch::Sender<Instant>,
-    /// Why the lease should be given back.
-    resignation: watch::Sender<Option<String>>,
+    /// The term that should be given back, and why.
+    resignation: watch::Sender<Option<(Term, String)>>,
     last_audit_id: AtomicI64,
     alerts_added: tokio::sync::Notify,
 }
@@ -205,12 +205,15 @@ impl Store {
     }
 
     /// This server cannot do a leader's work, so another should have the lease.
-    pub fn resign(&self, why: String) {
-        self.resignation.send_replace(Some(why));
+    pub fn resign(&self, term: Term, why: String) {
+        if self.is_shared() {
+            self.resignation.send_replace(Some((term, why)));
+        }
     }
 
-    pub fn take_resignation(&self) -> Option<String> {
-        self.resignation.send_replace(None)
+    /// Why this term was resigned, if it was. That is never taken back.
+    pub fn resignation(&self, term: &Term) -> Option<String> {
+        self.resignation.borrow().clone().filter(|(of, _)| of == term).map(|(_, why)| why)
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
