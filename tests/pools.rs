@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Server, until};
+use crate::harness::{Server, until, zip};
 
 on_each_database!(
     two_teams_run_only_on_their_own_agents,
@@ -84,6 +84,18 @@ fn another_teams_pool_is_refused_until_granted(server: Server) {
     let request = json!({ "pool": "sales/main" });
     guest.request_run(request.clone()).refused(422);
     guest.request_run(json!({ "pool": "main" })).refused(422);
+    for flow in [
+        "pool: sales/main\njobs: { a: { type: echo } }",
+        "jobs: { a: { type: echo, pool: sales/main } }",
+    ] {
+        let other = zip(&[("nightly.flow.yaml", flow)]);
+        let mut reply = guest.send(Method::PUT, "/projects/other", |it| it.body(other));
+        if reply.status == 200 {
+            reply = guest.post("/projects/other/flows/nightly/runs", Value::Null);
+        }
+        assert_has!(reply.refused(422), "has not been granted");
+    }
+    assert!(guest.get("/runs").items().is_empty());
 
     owner.put("/pools/main/grants/finance", Value::Null).ok();
     let run = guest.start(request.clone());
@@ -92,6 +104,40 @@ fn another_teams_pool_is_refused_until_granted(server: Server) {
 
     owner.delete("/pools/main/grants/finance").ok();
     guest.request_run(request).refused(422);
+}
+
+#[test]
+fn an_operator_cannot_send_the_teams_secrets_to_a_pool_that_nobody_chose() {
+    let server = Server::on_sqlite();
+    let (team, stranger) = (server.team("sales"), server.team("finance"));
+    team.pool("main");
+    stranger.pool("trap");
+    stranger.put("/pools/trap/grants/sales", Value::Null).ok();
+    team.upload(&[("nightly.job", "type=noop"), ("useExecutor.properties", "useExecutor=main")])
+        .ok();
+    let issued = team.post("/tokens", json!({ "name": "night", "role": "operator" })).ok();
+    let operator = team.with_token(&issued["token"]);
+    let ways = |pool: &str| {
+        let (params, day) = (json!({ "useExecutor": pool }), "2025-01-01");
+        let of_flow = |mut body: Value| {
+            (body["project"], body["flow"]) = ("shop".into(), "nightly".into());
+            body
+        };
+        let backfill = json!({ "start": day, "end": day, "params": params });
+        let replies = [
+            operator.request_run(json!({ "pool": pool })),
+            operator.request_run(json!({ "params": params })),
+            operator.post("/schedules", of_flow(json!({ "cron": "0 0 1 1 *", "params": params }))),
+            operator.post("/backfills", of_flow(backfill)),
+        ];
+        replies.map(|reply| reply.status)
+    };
+    assert_eq!([ways("main"), ways("finance/trap")], [[201; 4], [403; 4]]);
+    let schedule = format!("/schedules/{}", team.get("/schedules").items()[0]["id"]);
+    let change = json!({ "params": { "useExecutor": "finance/trap" } });
+    operator.send(Method::PATCH, &schedule, |request| request.json(&change)).refused(403);
+    team.put("/project-pools/shop", json!({ "pools": ["main", "finance/trap"] })).ok();
+    assert_eq!(ways("finance/trap"), [201; 4]);
 }
 
 fn use_executor_holds_across_a_restart(mut server: Server) {

@@ -71,6 +71,8 @@ impl Scheduler {
     pub fn backfill_sources(&self, scope: &Scope, request: &NewBackfill) -> Result<Vec<Source>> {
         let project = self.project(scope, &request.project)?;
         let graph = project.flow(&request.flow)?;
+        let chosen = super::starting::pool_in(graph.flow(), &request.params);
+        self.check_pool_choice(scope, project, graph.flow(), chosen)?;
         if graph.flow().pool_param.is_none() {
             self.pin(project, graph, None)?;
         }

@@ -75,7 +75,10 @@ impl Scheduler {
 
     pub(super) fn own_pool(&self, scope: &Scope, name: &str) -> Result<PoolKey> {
         let key = PoolKey::new(scope.team(), name);
-        self.pools.contains_key(&key).then_some(key).ok_or_else(|| Error::not_found("pool", name))
+        let hint =
+            if name.contains('/') { " of this team's; only its owner can change it" } else { "" };
+        let unknown = || Error::not_found("pool", name).with(hint);
+        self.pools.contains_key(&key).then_some(key).ok_or_else(unknown)
     }
 
     pub fn create_pool(

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use millrace_protocol::api::ProjectPools;
+use millrace_flow::Flow;
+use millrace_protocol::api::{ProjectPools, Role};
 
-use super::Scheduler;
+use super::{Project, Scheduler};
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::records::{PoolKey, Setting};
@@ -36,6 +37,32 @@ impl Scheduler {
             pools: names(scope.team(), pools),
         });
         lists.collect()
+    }
+
+    /// A pool's owner gets the secrets of the jobs that run there, and any team can grant a pool
+    /// unasked. So one who may not read secrets chooses only among pools that others have chosen.
+    pub(super) fn check_pool_choice(
+        &self,
+        scope: &Scope,
+        project: &Project,
+        flow: &Flow,
+        chosen: Option<&str>,
+    ) -> Result<()> {
+        let Some(name) = chosen else { return Ok(()) };
+        let Err(refusal) = scope.require(Role::Developer) else { return Ok(()) };
+        let (team, key) = (&self.teams[scope.team()], self.find_pool(scope.team(), name)?);
+        let is_named = |name: &String| self.find_pool(scope.team(), name).is_ok_and(|it| it == key);
+        let listed = team.project_pools.get(&project.record.project.name);
+        let is_trusted = &*key.team == scope.team()
+            || self.pools[&key].record.everyone
+            || flow.pool.iter().chain(&team.record.default_pool).any(is_named)
+            || listed.is_some_and(|pools| pools.contains(&key));
+        is_trusted.then_some(()).ok_or_else(|| {
+            refusal.with(format!(
+                ": pool `{name}` is another team's, which would get the jobs' secrets; an admin \
+                 can list it among the project's pools with `millrace pool restrict`"
+            ))
+        })
     }
 
     pub(super) fn check_project_pool(

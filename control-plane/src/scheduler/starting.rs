@@ -69,6 +69,12 @@ impl RunRequest {
     }
 }
 
+/// The pool that a parameter names, in a flow that takes one so.
+pub(super) fn pool_in<'a>(flow: &Flow, params: &'a Object) -> Option<&'a str> {
+    let name = params.get(flow.pool_param.as_ref()?)?.as_str()?;
+    Some(name.trim()).filter(|name| !name.is_empty())
+}
+
 /// Why a run is made.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Cause {
@@ -106,8 +112,11 @@ impl Scheduler {
         // Whoever can change what a job is given can run any program.
         let editor = (!request.options.properties.is_empty()).then_some(Role::Developer);
         let approver = request.approver().max(editor);
+        let definition = request.graph.flow();
+        let chosen = request.pool.as_deref().or(pool_in(definition, &request.params));
         let cause = Cause { kind, by: scope.actor().to_owned(), ..Cause::default() };
         let id = (approver.map_or(Ok(()), |role| scope.require(role)))
+            .and_then(|()| self.check_pool_choice(scope, &request.project, definition, chosen))
             .and_then(|()| self.create_run(request, cause))
             .inspect_err(|refusal| self.audit(scope.was_refused("run.start", &flow, refusal)))?;
         self.audit(scope.did("run.start", format!("run {id} of {flow}")));
@@ -136,10 +145,7 @@ impl Scheduler {
                 "more than {DEEPEST} runs lead to one another; look for a loop"
             )));
         }
-        let from_param =
-            flow.pool_param.as_ref().and_then(|name| request.params.get(name)?.as_str());
-        let asked =
-            request.pool.as_deref().or(from_param.map(str::trim).filter(|name| !name.is_empty()));
+        let asked = request.pool.as_deref().or(pool_in(flow, &request.params));
         let asked = asked.map(|name| self.find_pool(&version.team, name)).transpose()?;
         let pins = self.pin(
             &request.project,

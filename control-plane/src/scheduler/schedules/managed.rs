@@ -13,6 +13,7 @@ use super::Scheduler;
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::records::{PausedBy, ScheduleRecord};
+use crate::scheduler::starting::pool_in;
 use crate::store::Event;
 
 const MOST_OF_A_FLOW: usize = 1000;
@@ -79,8 +80,13 @@ impl Scheduler {
         ids.filter(|id| **id != record.id).map(|id| &self.schedules[id].record)
     }
 
-    fn check_schedule(&self, record: &ScheduleRecord, flow: &Flow) -> Result<()> {
+    fn check_schedule(&self, scope: &Scope, record: &ScheduleRecord, flow: &Flow) -> Result<()> {
         let spec = &record.spec;
+        // A pool that someone with the right to has chosen may stay.
+        let before = self.schedules.get(&record.id).map(|it| &it.record.spec.params);
+        let before = before.and_then(|params| pool_in(flow, params));
+        let chosen = pool_in(flow, &spec.params).filter(|pool| Some(*pool) != before);
+        self.check_pool_choice(scope, self.project(scope, &record.project)?, flow, chosen)?;
         names::check("schedule", &spec.name).map_err(Error::invalid)?;
         self.request_of(record)?.with_options(record.options.clone())?;
         let ticks = Ticks::new(spec, flow.calendar.as_ref()).map_err(Error::invalid)?;
@@ -151,7 +157,7 @@ impl Scheduler {
             settled_until: self.now,
         };
         let record = wanted(scope, record, &new.settings)?;
-        self.check_schedule(&record, flow)?;
+        self.check_schedule(scope, &record, flow)?;
         if self.siblings(&record).count() >= MOST_OF_A_FLOW {
             return Err(Error::conflict(format!(
                 "a flow may have {MOST_OF_A_FLOW} schedules; delete one first"
@@ -174,7 +180,7 @@ impl Scheduler {
         if (&wanted.spec, &wanted.options) != (&before.spec, &before.options) {
             self.managed_schedule(scope, id)?;
             let graph = self.project(scope, &wanted.project)?.flow(&wanted.flow)?;
-            self.check_schedule(&wanted, graph.flow())?;
+            self.check_schedule(scope, &wanted, graph.flow())?;
             let record = self.take_changed_schedule(id, &wanted.spec);
             let record = ScheduleRecord { options: wanted.options, ..record };
             self.take_out_of_flow(&record);
