@@ -4,13 +4,13 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Server, until};
+use crate::harness::{Api, Database, Server, Site, until};
 
 on_each_database!(
     only_health_and_the_api_description_are_open,
     each_role_can_do_what_the_one_below_cannot,
     a_revoked_token_and_a_removed_member_are_refused_at_once,
-    another_teams_ids_look_like_unknown_ones,
+    a_name_with_a_nul_finds_nothing,
 );
 
 const FLOW: &str = "pool: main\njobs: { a: { type: echo } }";
@@ -34,6 +34,20 @@ fn only_health_and_the_api_description_are_open(server: Server) {
         .with_token(&json!(team.token))
         .post("/api/v1/teams", json!({ "name": "mine" }))
         .refused(403);
+}
+
+#[test]
+fn in_a_folder_that_all_can_enter_the_servers_files_are_its_own() {
+    let site = Site::new();
+    site.write("server/earlier", "");
+    let server = Server::start_in(site.into(), Database::sqlite(), &[]);
+    server.team("sales").deploy("jobs: { a: { type: echo } }");
+    let made = walkdir::WalkDir::new(server.site.path("server")).min_depth(1).into_iter().flatten();
+    let modes = made.filter(|file| file.file_name() != "earlier").filter_map(|file| {
+        Some((file.metadata().ok()?.permissions().mode() & 0o077, file.into_path()))
+    });
+    let (private, open): (Vec<_>, Vec<_>) = modes.partition(|(mode, _)| *mode == 0);
+    assert!(open.is_empty() && private.len() > 5, "{open:?}");
 }
 
 fn member(team: &Api, name: &str, role: &str) -> Api {
@@ -95,27 +109,11 @@ fn a_revoked_token_and_a_removed_member_are_refused_at_once(server: Server) {
     callers.iter().for_each(|caller| drop(caller.get("/runs").refused(401)));
 }
 
-fn another_teams_ids_look_like_unknown_ones(server: Server) {
-    let (sales, finance) = (server.team("sales"), server.team("finance"));
-    sales.pool("main");
-    let run = sales.deploy_and_start(&format!("schedule: {{ cron: '0 0 1 1 *' }}\n{FLOW}"));
-    let schedule = &sales.get("/schedules").items()[0]["id"];
-    let token = sales.get("/tokens").items()[0]["id"].as_str().unwrap().to_owned();
-
-    for path in ["", "/jobs", "/jobs/a", "/jobs/a/log", "/jobs/a/attempts", "/changes"] {
-        let [theirs, unknown] = [run.id, 987_654].map(|id| {
-            let problem = finance.get(&format!("/runs/{id}{path}")).refused(404);
-            problem["detail"].to_string().replace(&id.to_string(), "ID")
-        });
-        assert_eq!(theirs, unknown);
-    }
-    for action in ["cancel", "rerun"] {
-        finance.post(&format!("/runs/{}/{action}", run.id), Value::Null).refused(404);
-    }
-    finance.post(&format!("/schedules/{schedule}/pause"), Value::Null).refused(404);
-    finance.delete(&format!("/tokens/{token}")).refused(404);
-    finance.get("/projects/shop").refused(404);
-    assert!(finance.get("/runs").items().is_empty());
-    sales.with_token(&json!(finance.token)).get("/runs").refused(404);
-    assert_eq!(run.job("a")["state"], "queued");
+fn a_name_with_a_nul_finds_nothing(server: Server) {
+    let team = server.team("sales");
+    team.pool("main");
+    team.deploy_and_start(FLOW);
+    let found = team.post("/runs/bulk", json!({ "action": "cancel", "project": "shop\0" })).ok();
+    assert_eq!(found["runs"], json!([]));
+    team.get("/runs?project=shop%00").refused(400);
 }

@@ -62,6 +62,8 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
     // Every agent and every waiting client holds a socket, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    // The data folder may be one that every user can enter, and the server starts no job.
+    rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
 
     let (listener, _) = listen(&args.listen).await?;
     let mut config = server_config(args.data);

@@ -25,11 +25,14 @@ pub struct Parcel {
 impl Parcel {
     pub fn is_well_formed(&self) -> bool {
         let index = self.bytes.checked_sub(self.index_at);
-        self.digest.len() == 64
-            && self.digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+        is_digest(&self.digest)
             && index.is_some_and(|index| (1..=MAX_INDEX_BYTES).contains(&index))
             && self.index_at <= MAX_BYTES
     }
+}
+
+pub fn is_digest(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// The files that an attempt takes over and hands on.

@@ -135,6 +135,7 @@ fn with_agents(pool: &Pool) -> String {
     });
     let headings = ["AGENT", "ID", "BUSY", "SLOTS", "CPU", "FREE MEMORY", "LABELS", "STATE"];
     let agents = match pool.agents.is_empty() {
+        true if pool.name.contains('/') => "Only its owner sees its agents.".into(),
         true => "No agents.".into(),
         false => Table::new(headings, agents).to_string(),
     };

@@ -59,6 +59,8 @@ async fn get_parcel(
     Segments((id, digest)): Segments<(AssignmentId, String)>,
 ) -> Result<Body> {
     let (run, _) = assignment(&app, agent, id).await?;
+    // Storage would fail on a name that is too long, and be taken to be away for every team.
+    parcel::is_digest(&digest).then_some(()).ok_or_else(gone)?;
     app.storage.stream(&parcel_path(&run.facts, &digest)).await?.ok_or_else(gone)
 }
 

@@ -67,7 +67,7 @@ async fn create_project(
 ) -> Result<(StatusCode, Json<ProjectDetail>)> {
     check_name("project", &name)?;
     if !scope.reaches(&name) {
-        return Err(Error::new(StatusCode::FORBIDDEN, "the token is limited to other projects"));
+        return Err(Error::new(StatusCode::NOT_FOUND, "the token is limited to other projects"));
     }
     let record = ProjectRecord { description, ..ProjectRecord::new(now(), scope.actor()) };
     check_notes(&record)?;

@@ -49,7 +49,10 @@ fn action_of(handler: &str) -> String {
     let (verb, noun) = match handler {
         "act_on_runs" => ("bulk", "run"),
         "replace_join_token" => ("join_token", "pool"),
-        "revoke_grant" => ("revoke", "pool"),
+        "revoke_grant" | "unshare_pool" => ("revoke", "pool"),
+        "share_pool" => ("grant", "pool"),
+        "set_pool_state" => ("state", "pool"),
+        "set_agent_state" => ("state", "agent"),
         "login" | "login_anywhere" | "finish_oidc" => return "login".into(),
         _ => match handler.split_once('_') {
             Some(("put", noun)) => ("set", noun),

@@ -182,7 +182,9 @@ impl Oidc {
             one => Vec::from_iter(one.as_str()),
         };
         // Anyone may have typed in an address that the provider has not verified.
-        let is_doubtful = self.settings.name_claim == "email" && claims["email_verified"] == false;
+        let is_unverified =
+            claims["email_verified"] == false || claims["email_verified"] == "false";
+        let is_doubtful = self.settings.name_claim == "email" && is_unverified;
         let name = claims[&self.settings.name_claim].as_str().filter(|_| !is_doubtful);
         Ok(Person {
             name: name.unwrap_or(subject).chars().filter(|c| !c.is_control()).take(128).collect(),

@@ -66,6 +66,10 @@ impl Statement {
     pub fn into_query(self) -> Query<'static, Any, AnyArguments> {
         self.args.into_iter().fold(sqlx::query(self.text), |query, arg| match arg {
             Arg::Int(value) => query.bind(value),
+            // PostgreSQL would fail the statement. No stored name holds one, so none is found.
+            Arg::Text(Some(text)) if text.contains('\0') => {
+                query.bind(text.replace('\0', "\u{fffd}"))
+            }
             Arg::Text(value) => query.bind(value),
             Arg::Blob(value) => query.bind(value),
         })
