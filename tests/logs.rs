@@ -73,6 +73,7 @@ jobs:
     run: |
       echo "$KEY" > "$SITE/received"
       echo --password={{ secrets.key }}
+      echo --password {{ secrets.key }} "--password '{{ secrets.key }}'" '"{{ secrets.key }}"'
       printf %s "${KEY%-*}"; sleep 0.1; echo "-${KEY##*-}"
       echo "leak=$KEY" >> "$MILLRACE_OUTPUT"
 "#,
@@ -80,7 +81,7 @@ jobs:
     let run = team.start(json!({}));
     run.ends("succeeded");
     assert_eq!(server.site.read("received"), format!("{SECRET}\n"));
-    assert_eq!(run.log("a", ""), "--password=***\n***\n");
+    assert_eq!(run.log("a", ""), "--password=***\n--password *** --password '***' \"***\"\n***\n");
     assert!(!run.job("a").to_string().contains(SECRET));
 
     for folder in ["server", "sales-1"] {

@@ -37,6 +37,7 @@ mod projects;
 mod recovery;
 mod rehearse;
 mod repair;
+mod routes;
 mod run_options;
 mod servers;
 mod sharing;

@@ -23,10 +23,8 @@ pub struct Finished {
 }
 
 impl Process {
-    /// Its streams are files named after `files`, so that it never blocks on a pipe.
-    pub(super) fn spawn(command: &mut Command, stdin: &str, files: PathBuf) -> Self {
-        fs::write(files.with_extension("in"), stdin).unwrap();
-        command.stdin(File::open(files.with_extension("in")).unwrap());
+    /// Its output goes to files named after `files`, so that it never blocks on a pipe.
+    pub(super) fn spawn(command: &mut Command, files: PathBuf) -> Self {
         command.stdout(File::create(files.with_extension("out")).unwrap());
         command.stderr(File::create(files.with_extension("err")).unwrap());
         Self { child: command.spawn().unwrap(), files }

@@ -87,8 +87,20 @@ impl Site {
     }
 
     pub fn spawn(&self, command: &mut Command, stdin: &str) -> Process {
+        let files = self.next_output();
+        fs::write(files.with_extension("in"), stdin).unwrap();
+        Process::spawn(command.stdin(fs::File::open(files.with_extension("in")).unwrap()), files)
+    }
+
+    /// For a command whose input depends on what it says.
+    pub fn spawn_with_pipe(&self, command: &mut Command) -> (Process, std::io::PipeWriter) {
+        let (reader, writer) = std::io::pipe().unwrap();
+        (Process::spawn(command.stdin(reader), self.next_output()), writer)
+    }
+
+    fn next_output(&self) -> PathBuf {
         self.started.set(self.started.get() + 1);
-        Process::spawn(command, stdin, self.path(&format!("output/{}", self.started.get())))
+        self.path(&format!("output/{}", self.started.get()))
     }
 
     pub fn start(&self, args: &[&str]) -> Process {

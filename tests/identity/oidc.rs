@@ -1,10 +1,11 @@
 use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
 
 use serde_json::{Value, json};
 use url::Url;
 
 use super::root;
-use crate::harness::{Api, Reply, Server, block_on, eventually};
+use crate::harness::{Api, Process, Reply, Server, block_on, eventually};
 
 const CALLBACK: &str = "http://127.0.0.1:1/callback";
 
@@ -103,16 +104,32 @@ fn groups_of_a_real_provider_decide_team_and_role() {
     finish(visit(&stranger, "ann+etl", None)).refused(403);
 }
 
+fn address_to_open(login: &Process) -> String {
+    eventually("the address to open", || {
+        let said = login.stream("err");
+        said.ends_with('\n').then(|| said.lines().nth(1).map(str::to_owned))?
+    })
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_OIDC"]
+fn the_address_that_a_browser_elsewhere_ends_up_at_can_be_pasted() {
+    let server = with_provider();
+    server.team("sales").put("/groups/etl", json!({ "role": "operator" })).ok();
+    let mut command = server.site.command(&["login", "--server", &server.url, "--sso", "--paste"]);
+    let (mut login, mut keyboard) = server.site.spawn_with_pipe(&mut command);
+    writeln!(keyboard, " {} \r", browse(&address_to_open(&login), "ann+etl")).unwrap();
+    assert_has!(login.finish().exits(0).stdout, "ann@example.test, operator in team sales");
+    server.site.millrace(&["runs"]).exits(0);
+}
+
 #[test]
 #[ignore = "needs $MILLRACE_TEST_OIDC"]
 fn the_command_line_signs_in_through_a_real_provider() {
     let server = with_provider();
     server.team("sales").put("/groups/etl", json!({ "role": "operator" })).ok();
     let mut login = server.site.start(&["login", "--server", &server.url, "--sso", "--port", "0"]);
-    let url = eventually("the address to open", || {
-        let said = login.stream("err");
-        said.ends_with('\n').then(|| said.lines().nth(1).map(str::to_owned))?
-    });
+    let url = address_to_open(&login);
     let back = Api { base: browse(&url, "ann+etl").into(), token: String::new() };
     assert_has!(back.get("").text(), "return to the terminal");
     assert_has!(login.finish().exits(0).stdout, "ann@example.test, operator in team sales");

@@ -1,0 +1,6 @@
+//! Tests of every route at once.
+
+mod cases;
+mod fuzz;
+mod stage;
+mod walk;
