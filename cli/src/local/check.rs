@@ -23,7 +23,7 @@ const FIRE_TIMES: usize = 5;
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// The project: a folder or a zip
+    /// The project: a folder, a zip or a crontab
     path: PathBuf,
     #[command(flatten)]
     params: Params,

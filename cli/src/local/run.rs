@@ -20,7 +20,7 @@ use crate::{project, watch};
 
 #[derive(Args, Default)]
 pub struct RunArgs {
-    /// The project: a folder or a zip
+    /// The project: a folder, a zip or a crontab
     pub path: PathBuf,
     /// Which flow, if the project has several
     #[arg(long)]

@@ -15,7 +15,7 @@ use crate::project;
 
 #[derive(Args)]
 pub struct DeployArgs {
-    /// The project: a folder or a zip
+    /// The project: a folder, a zip or a crontab
     path: PathBuf,
     /// Its name on the server [default: that of the folder or zip]
     #[arg(long, value_name = "NAME")]

@@ -44,7 +44,7 @@ pub fn scripts(bundle: &mut Bundle, source: &Source, definitions: &[String]) -> 
 pub struct Habits {
     pub reads: bool,
     pub writes: bool,
-    /// What the job is known to run.
+    /// What the job is known to run, and the conditions that read it.
     texts: Vec<Rc<str>>,
 }
 
@@ -65,6 +65,12 @@ impl Habits {
         habits.reads = is_class || habits.mentions(INPUT);
         habits.writes = is_class || habits.mentions(OUTPUT);
         habits
+    }
+
+    /// A condition that reads the job's outputs shows that it has some, and names them.
+    pub fn add_reader(&mut self, when: &Rc<str>) {
+        self.writes = true;
+        self.texts.push(when.clone());
     }
 
     /// A group passes on the outputs of its members.

@@ -9,6 +9,7 @@ mod seen;
 mod substitute;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
 
 use millrace_flow::diagnostic::Diagnostic;
 use millrace_flow::model::{AfterFailure, Dialect};
@@ -107,14 +108,21 @@ impl<'a> Project<'a> {
             Vec::from_iter(std::iter::successors(Some(by_name[&*job.name]), group))
         };
 
-        let read_by_conditions: HashSet<String> =
-            flow.jobs.iter().flat_map(jobs_in_condition).collect();
+        let mut conditions: HashMap<String, Vec<Rc<str>>> = HashMap::new();
+        for job in &flow.jobs {
+            let when: Rc<str> = job.when.as_deref().unwrap_or_default().into();
+            for read in jobs_in_condition(job) {
+                conditions.entry(read).or_default().push(when.clone());
+            }
+        }
         let mut habits: HashMap<&str, Habits> = HashMap::new();
         for job in &flow.jobs {
             let levels = levels_of(job);
             let mut own = Habits::of(&Seen::new(self.source, named, flow, &levels), self.scripts);
-            let is_read = |(it, _): &(&Job, &Node)| read_by_conditions.contains(&it.name);
-            own.writes |= !job.env.is_empty() && levels.iter().any(is_read);
+            if !job.env.is_empty() {
+                let reading = levels.iter().filter_map(|(level, _)| conditions.get(&level.name));
+                reading.flatten().for_each(|when| own.add_reader(when));
+            }
             for (group, _) in &levels[1..] {
                 habits.entry(&group.name).or_default().add_member(&own);
             }

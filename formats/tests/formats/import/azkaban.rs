@@ -193,6 +193,20 @@ fn a_job_that_cannot_be_expressed_fails_and_is_reported_at_its_line() {
 }
 
 #[test]
+fn an_output_that_a_condition_reads_still_replaces_an_inherited_property() {
+    let project = imported(&[
+        ("all.properties", "rows=0"),
+        ("a.job", "type=command\ncommand=/opt/count"),
+        ("b.job", "type=command\ncommand=x ${rows}\ndependencies=a\ncondition=${a:rows} > 1"),
+    ]);
+    project
+        .runs_the_same(json!({}))
+        .says(Verdict::Changed, "b.job:2: changed: job `b` takes `rows`");
+    assert_eq!(project.native.jobs[0].with["properties"], json!({}));
+    assert!(project.text.contains("jobs.a.outputs.rows is defined else '0'"), "{}", project.text);
+}
+
+#[test]
 fn a_password_is_pointed_out_and_is_no_parameter() {
     let project = command("x ${db.password} jdbc://ann:hunter2@db.test", "db.password=hunter2");
     project
