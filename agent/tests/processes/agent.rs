@@ -95,7 +95,8 @@ impl Site {
             "workspace": (component == COMMAND).then_some(workspace),
         }))
         .unwrap();
-        std::sync::Arc::make_mut(&mut assignment.context.run).timezone = "UTC".into();
+        let facts = std::sync::Arc::make_mut(&mut assignment.context.run);
+        (facts.team, facts.timezone) = ("team".into(), "UTC".into());
         assignment
     }
 
