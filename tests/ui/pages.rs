@@ -93,7 +93,9 @@ fn an_operator_steers_a_run_and_a_viewer_cannot() {
         operator.submit(&format!("{page}/{action}"), &[]).leads_to();
         assert_eq!(run.api.get("").ok()["state"], state);
     }
-    assert_has!(operator.get(&format!("{page}/cancel")).ok(), "It reaches 3 jobs");
+    let preview = operator.get(&format!("{page}/cancel")).ok();
+    assert_has!(preview, "It reaches 3 jobs");
+    assert_has!(preview, format!(r#"action="{page}/cancel""#));
     operator.submit(&format!("{page}/jobs/sign/approve"), &[("approved", "true")]).leads_to();
     run.ends("failed");
     assert_has!(operator.get(&format!("{page}/rerun?from=check")).ok(), "Rerun 2 jobs");

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use axum::extract::{FromRequestParts, RawPathParams};
+use axum::extract::{FromRequestParts, OriginalUri, RawPathParams};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect};
@@ -117,14 +117,16 @@ async fn identify(parts: &Parts, team: Option<&str>) -> Result<Person> {
             teams = api.teams().await?.into_iter().map(|team| team.name).collect();
         }
         let team = team.or(caller.team.as_deref()).unwrap_or_default().to_owned();
-        let query = parts.uri.query().unwrap_or_default();
+        // A nested router sees only the rest of the path.
+        let uri = parts.extensions.get::<OriginalUri>().map_or(&parts.uri, |uri| &uri.0);
+        let query = uri.query().unwrap_or_default();
         let frame = Frame {
             to: Links::of(&team),
             team,
             caller,
             teams,
             server: server_url(parts, &jar),
-            path: parts.uri.path().to_owned(),
+            path: uri.path().to_owned(),
             query: serde_urlencoded::from_str(query).unwrap_or_default(),
             csrf_token: session.csrf(),
             flash: jar.get(FLASH).map(str::to_owned),

@@ -148,9 +148,8 @@ pub fn draw(frame: &Frame, flow: &Flow, run: Option<(i64, &[Job])>) -> Result<Jo
             let others = Vec::from_iter(others.iter().map(usize::to_string)).join(".");
             (format!("{}#graph", frame.here_with("toggled", others)), is_open[position])
         });
-        let inner = spec.member_of.as_ref().and_then(|group| spec.name.strip_prefix(group));
         Node {
-            label: inner.map_or(spec.name.as_str(), |name| name.trim_start_matches(':')).to_owned(),
+            label: spec.name.clone(),
             detail: detail(spec, states[position], parts[position]),
             href: match run {
                 Some((run, _)) => Some(frame.to.job(run, &spec.name)),
