@@ -29,11 +29,16 @@ fn every_route_has_a_case() {
 }
 
 #[test]
-fn an_agent_cannot_make_storage_seem_away_by_asking_for_an_impossible_name() {
+fn an_agent_cannot_make_storage_seem_away_with_an_impossible_name_or_size() {
     let server = Server::on_sqlite();
-    let Stage { names, joined, .. } = Stage::new(&server);
-    let path = format!("/assignments/{}/parcels/{}", names["assignments"], "a".repeat(300));
-    as_agent(&server, &text(&joined["credential"])).get(&path).refused(404);
+    let Stage { sales, names, joined, .. } = Stage::new(&server);
+    let (agent, id) = (as_agent(&server, &text(&joined["credential"])), &names["assignments"]);
+    agent.get(&format!("/assignments/{id}/parcels/{}", "a".repeat(300))).refused(404);
+    let parcel = json!({ "digest": names["parcels"], "bytes": 1000, "index_at": 900, "files": 1 });
+    let result = json!({ "id": id, "ending": { "kind": "succeeded" }, "parcel": parcel });
+    agent.post("/sync", json!({ "results": [result] })).ok();
+    let run = id.split('-').next().unwrap();
+    assert_has!(sales.get(&format!("/runs/{run}/jobs/make/artifacts")).refused(409), "size");
 }
 
 /// Makes its thousands of calls with one client, and notes every wrong answer.

@@ -86,6 +86,10 @@ async fn open(app: &App, scope: &Scope, run: i64, job: &str) -> Result<(Path, Ve
     let (run, row) = jobs::row(app, scope, run, job).await?;
     let Some(parcel) = row.placement.parcel else { return Ok(Default::default()) };
     let path = parcel_path(&run.record.facts, &parcel.digest);
+    // The size is a tenant's word, and a read past the end would pass for a failure of storage.
+    if app.storage.length(&path).await?.ok_or_else(gone)? != parcel.bytes {
+        return Err(Error::conflict("the job's artifacts are not of the size that its agent gave"));
+    }
     let index = app.storage.read(&path, parcel.index_at..parcel.bytes).await?.ok_or_else(gone)?;
     Ok((path, parcel::read_index(&index, &parcel).map_err(Error::conflict)?))
 }

@@ -150,7 +150,12 @@ impl Storage {
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool> {
-        Ok(self.find(0, async { self.store()?.head(path).await }).await?.is_some())
+        Ok(self.length(path).await?.is_some())
+    }
+
+    /// `None` if there is no such object.
+    pub async fn length(&self, path: &Path) -> Result<Option<u64>> {
+        Ok(self.find(0, async { self.store()?.head(path).await }).await?.map(|it| it.size))
     }
 
     pub async fn put(&self, path: &Path, content: PutPayload) -> Result<()> {
