@@ -4,7 +4,7 @@ mod agents;
 mod invitations;
 mod keys;
 mod logins;
-mod oidc;
+pub mod oidc;
 mod projects;
 
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use crate::harness::{Api, Process, Reply, Server, block_on, eventually};
 
 const CALLBACK: &str = "http://127.0.0.1:1/callback";
 
-fn with_provider() -> Server {
+pub fn with_provider() -> Server {
     let issuer = std::env::var("MILLRACE_TEST_OIDC").expect("set $MILLRACE_TEST_OIDC to a URL");
     let mut server = Server::on_sqlite();
     server.stop(rustix::process::Signal::TERM);
@@ -22,7 +22,7 @@ fn with_provider() -> Server {
 }
 
 /// Goes through the provider's pages as a browser would, and returns where it is sent afterwards.
-fn browse(url: &str, login: &str) -> Url {
+pub fn browse(url: &str, login: &str) -> Url {
     let client = millrace_protocol::client::http_builder();
     let client = client.redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let (mut url, mut cookies) = (Url::parse(url).unwrap(), BTreeMap::new());

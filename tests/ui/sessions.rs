@@ -4,6 +4,7 @@ use reqwest::Method;
 
 use super::{PASSWORD, Visitor, add_member, between};
 use crate::harness::Server;
+use crate::identity::oidc;
 
 #[test]
 fn signing_in_leads_back_to_the_page_that_was_asked_for_and_never_elsewhere() {
@@ -79,4 +80,38 @@ fn pages_carry_a_strict_policy_and_only_assets_are_cached() {
         assert_has!(sheet.header("cache-control"), "immutable");
         assert_has!(sheet.ok(), "--accent");
     }
+}
+
+#[test]
+fn over_https_the_cookie_is_secure_and_bound_to_the_host() {
+    let mut server = Server::on_sqlite();
+    server.stop(rustix::process::Signal::TERM);
+    server.start_again(&["--trusted-proxy", "127.0.0.1"]);
+    let (mut visitor, token) = (Visitor::new(&server), server.operator().token);
+    let proxied = |request: reqwest::RequestBuilder| {
+        request.header("x-forwarded-proto", "https").header("x-forwarded-for", "192.0.2.7")
+    };
+    let request = proxied(visitor.request(Method::POST, "/ui/login")).form(&[("token", token)]);
+    let signed_in = visitor.send(request);
+    let cookie = signed_in.header("set-cookie");
+    assert!(cookie.starts_with("__Host-") && cookie.contains("; Secure"), "{cookie}");
+    visitor.send(proxied(visitor.request(Method::GET, "/ui/teams"))).ok();
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_OIDC"]
+fn a_real_provider_signs_in_only_the_browser_that_began() {
+    let server = oidc::with_provider();
+    server.team("sales").millrace(&["group", "set", "etl", "--role", "operator"]).exits(0);
+    let mut ann = Visitor::new(&server);
+    assert_has!(ann.get("/ui/login").ok(), "Use single sign-on");
+    let leaving = ann.post("/ui/login/oidc", &[("next", "/ui/teams/sales/runs")]).ok();
+    let provider = between(&leaving, "0; url=", "\"").replace("&#38;", "&");
+    let back = oidc::browse(&provider, "ann+etl");
+    let back = &back[url::Position::BeforePath..];
+
+    assert_eq!(Visitor::new(&server).get(back).status, 422);
+    let next = ann.get(back).leads_to();
+    assert_eq!(next, "/ui/teams/sales/runs");
+    assert_has!(between(&ann.get(&next).ok(), "class=\"account\"", "</form>"), "operator");
 }

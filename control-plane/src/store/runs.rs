@@ -17,6 +17,8 @@ use crate::auth::Scope;
 use crate::records::{JobRow, ProgressRecord, RunRecord};
 
 const RUNS: &str = "SELECT r.record, p.record FROM runs r JOIN run_progress p ON p.run_id = r.id";
+/// In milliseconds. The runs of so short a range are looked up flow by flow, by their dates.
+const FEW_DATES: i64 = 35 * 24 * 3600 * 1000;
 
 #[derive(Debug, Clone)]
 pub struct StoredRun {
@@ -70,18 +72,27 @@ impl Store {
         filter: RunFilter<'_>,
         window: Window<i64>,
     ) -> sqlx::Result<Vec<StoredRun>> {
-        let mut condition = "r.team = $1 AND r.id < $2".to_owned();
+        let dates = filter.start.zip(filter.end).filter(|_| filter.flow.is_none());
+        let has_few_dates =
+            dates.is_some_and(|(start, end)| end.saturating_sub(start) <= FEW_DATES);
+        // `|| ''` keeps the planner from a column's indexes.
+        let mut condition =
+            format!("r.team{} = $1 AND r.id < $2", if has_few_dates { " || ''" } else { "" });
         let mut args =
             Vec::from(row![scope.team(), window.after.unwrap_or(i64::MAX), window.limit]);
         condition += &within_reach(scope, "r.project", &mut args);
         let state = filter.state.map(RunState::as_str);
+        // Few runs are in any other state, so then the state's index is the best.
+        let is_rare = filter.state.is_some_and(|state| state != RunState::Succeeded);
         // Only the filters that were given appear, so that the planner can choose their index.
         for (column, value) in
             [("project", filter.project), ("flow", filter.flow), ("state", state)]
         {
             if let Some(value) = value {
                 args.push(value.into());
-                write!(condition, " AND r.{column} = ${}", args.len())
+                let is_passed_over = has_few_dates || (is_rare && column != "state");
+                let unindexed = if is_passed_over { " || ''" } else { "" };
+                write!(condition, " AND r.{column}{unindexed} = ${}", args.len())
                     .expect("writing to a string cannot fail");
             }
         }
@@ -90,6 +101,14 @@ impl Store {
                 args.push(bound.into());
                 condition += &format!(" AND r.logical_date {comparison} ${}", args.len());
             }
+        }
+        if has_few_dates {
+            let (start, end) = (args.len() - 1, args.len());
+            condition += &format!(
+                " AND r.id IN (SELECT id FROM runs WHERE team = $1 AND (project, flow) IN \
+                 (SELECT project, name FROM flows WHERE team = $1) \
+                 AND logical_date >= ${start} AND logical_date <= ${end})"
+            );
         }
         if let Some(stale) = filter.stale {
             condition += if stale { " AND r.id IN" } else { " AND r.id NOT IN" };
