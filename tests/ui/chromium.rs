@@ -8,7 +8,7 @@ use super::{PASSWORD, add_member, sample};
 use crate::harness::{AT_GATE, Server, zip};
 
 /// `facts` reach the script as `given`.
-fn drive(server: &Server, script: &str, mut facts: Value) {
+pub fn drive(server: &Server, script: &str, mut facts: Value) {
     facts["server"] = server.url.as_str().into();
     facts["password"] = PASSWORD.into();
     facts["site"] = json!(server.site.path(""));
@@ -40,7 +40,7 @@ jobs:
 "#
     );
     server.site.write("shop.zip", zip(&[("nightly.flow.yaml", &flow)]));
-    drive(&server, "journey.mjs", json!({ "token": team.token }));
+    drive(&server, "journey.mjs", json!({}));
 }
 
 #[test]

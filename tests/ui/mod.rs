@@ -1,5 +1,6 @@
 //! The web UI: over plain HTTP, as a browser with no scripts, and in Chromium.
 
+mod admin;
 mod chromium;
 mod pages;
 mod sample;

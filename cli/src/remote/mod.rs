@@ -8,6 +8,7 @@ mod backfills;
 mod investigating;
 mod keys;
 mod limits;
+mod links;
 mod logs;
 mod members;
 mod onboarding;
@@ -121,6 +122,8 @@ pub enum TeamCommand {
     Quota(quotas::Command),
     /// List alerts and mail, and how their delivery has gone
     Alerts(alerts::AlertsArgs),
+    /// List which flows start on, wait for or call which
+    Links,
 }
 
 pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> Outcome {
@@ -166,6 +169,7 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Connection(command) => settings::connections(command, team, out).await,
         TeamCommand::Limit(command) => limits::limits(command, team, out).await,
         TeamCommand::Quota(command) => quotas::quotas(command, team, out).await,
+        TeamCommand::Links => links::list(team, out).await,
         TeamCommand::Alerts(args) => alerts::list(args, team, out).await,
     }
 }

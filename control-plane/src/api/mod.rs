@@ -13,6 +13,7 @@ mod flows;
 mod invitations;
 mod jobs;
 mod keys;
+mod links;
 mod login;
 mod members;
 mod oidc;
@@ -65,6 +66,7 @@ pub fn router(app: Arc<App>) -> Router {
         projects::routes(),
         flows::routes(),
         schedules::routes(),
+        links::routes(),
         runs::routes(),
         repair::routes(),
         bulk::routes(),

@@ -22,6 +22,7 @@ mod handover;
 mod incidents;
 mod intake;
 mod lanes;
+mod links;
 mod live_run;
 mod meter;
 mod occasions;

@@ -5,7 +5,7 @@ use futures_util::{Stream, TryStreamExt};
 use reqwest::Method;
 
 use super::{Call, Client, Error, Result, TeamClient};
-use crate::api::{AuditEntry, AuditFilter, ExportFormat};
+use crate::api::{AuditEntry, AuditFilter, ExportFormat, Page};
 
 /// The entries of a team's trail, or of the installation's, that match a filter.
 pub struct Trail<'a> {
@@ -31,6 +31,10 @@ impl Trail<'_> {
 
     pub async fn newest(&self, limit: usize) -> Result<Vec<AuditEntry>> {
         self.call(&["audit"]).first(limit).await
+    }
+
+    pub async fn page(&self, cursor: &str, limit: usize) -> Result<Page<AuditEntry>> {
+        self.call(&["audit"]).page_at(cursor, limit).await
     }
 
     pub async fn export(

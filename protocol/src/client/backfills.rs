@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 
 use super::{Result, TeamClient};
-use crate::api::{Backfill, BackfillAction, BackfillCell, NewBackfill};
+use crate::api::{Backfill, BackfillAction, BackfillCell, NewBackfill, Page};
 
 impl TeamClient {
     pub async fn start_backfill(&self, backfill: &NewBackfill) -> Result<Backfill> {
@@ -15,6 +15,10 @@ impl TeamClient {
     /// The newest first.
     pub async fn backfills(&self, limit: usize) -> Result<Vec<Backfill>> {
         self.get(&["backfills"]).first(limit).await
+    }
+
+    pub async fn page_of_backfills(&self, cursor: &str, limit: usize) -> Result<Page<Backfill>> {
+        self.get(&["backfills"]).page_at(cursor, limit).await
     }
 
     /// With `wait`, the answer is held until the backfill ends or that time has passed.

@@ -190,6 +190,12 @@ impl<'a> Call<'a> {
         self.first(usize::MAX).await
     }
 
+    /// One page of a list. An empty `cursor` gives the first.
+    pub async fn page_at<T: DeserializeOwned>(self, cursor: &str, limit: usize) -> Result<Page<T>> {
+        let cursor = Some(cursor).filter(|cursor| !cursor.is_empty());
+        self.query("limit", Some(limit)).query("cursor", cursor).json().await
+    }
+
     /// Up to `limit` items of a list, from as many pages as that takes.
     pub async fn first<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>> {
         let mut items = Vec::new();

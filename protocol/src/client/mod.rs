@@ -13,6 +13,7 @@ mod error;
 mod identity;
 mod in_process;
 mod investigating;
+mod links;
 mod overview;
 mod plugins;
 mod pools;
@@ -81,6 +82,11 @@ impl Client {
 
     pub async fn me(&self) -> Result<Caller> {
         self.call(Method::GET, &["me"]).json().await
+    }
+
+    /// The OpenAPI document.
+    pub async fn description(&self) -> Result<serde_json::Value> {
+        self.call(Method::GET, &["openapi.json"]).json().await
     }
 
     pub async fn teams(&self) -> Result<Vec<Team>> {

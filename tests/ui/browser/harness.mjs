@@ -53,3 +53,23 @@ export async function check(page) {
   }
   if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) faults.push(`${page.url()}: it scrolls sideways`);
 }
+
+const LOOKS = [
+  ["desktop", DESKTOP, "light", true],
+  ["desktop", DESKTOP, "dark", false],
+  ["phone", PHONE, "light", false],
+  ["phone", PHONE, "dark", true],
+];
+const folder = process.env.MILLRACE_SCREENSHOTS;
+
+/** Checks the page at `path`, or without one, the page that is open. */
+export async function look(page, name, path) {
+  for (const [device, viewport, colorScheme, isChecked] of LOOKS.filter((look) => look[3] || folder)) {
+    const isResized = page.viewportSize().width !== viewport.width;
+    await page.setViewportSize(viewport);
+    await page.emulateMedia({ colorScheme });
+    if (path && (isResized || colorScheme === "light")) await page.goto(path);
+    if (isChecked) await check(page);
+    if (folder) await page.screenshot({ path: `${folder}/${name}-${device}-${colorScheme}.png`, fullPage: name !== "large" });
+  }
+}

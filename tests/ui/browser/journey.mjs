@@ -1,6 +1,6 @@
 // A project is uploaded and started, fails while it is watched, and is repaired from a phone.
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { PHONE, check, given, inChromium, signIn } from "./harness.mjs";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -13,8 +13,10 @@ await inChromium(async (open) => {
   await page.getByText("No flows yet").waitFor();
   assert.equal(await page.locator(".account b").innerText(), "<i>dana");
 
-  const body = readFileSync(`${given.site}/shop.zip`);
-  await fetch(`${given.server}/api/v1/teams/sales/projects/shop`, { method: "PUT", body, headers: { authorization: `Bearer ${given.token}` } });
+  await press(page, "link", "Projects");
+  await page.locator("input[type=file]").setInputFiles(`${given.site}/shop.zip`);
+  await press(page, "button", "Upload");
+  await page.getByRole("heading", { name: "shop" }).waitFor();
 
   await press(page, "link", "Flows");
   await press(page, "link", "nightly");

@@ -1,6 +1,6 @@
 // Checks every page, light on a desktop and dark on a phone. If $MILLRACE_SCREENSHOTS names a
 // folder, pictures of all four combinations are saved there.
-import { DESKTOP, PHONE, check, given, inChromium, signIn } from "./harness.mjs";
+import { given, inChromium, look, signIn } from "./harness.mjs";
 
 const { failed, approval, running, grouped, large } = given.runs;
 const flow = "/flows/warehouse/nightly";
@@ -31,25 +31,6 @@ const OF_OPERATOR = {
   teams: "/ui/teams?date=2026-03-10",
   empty: "/ui/teams/marketing",
 };
-
-const LOOKS = [
-  ["desktop", DESKTOP, "light", true],
-  ["desktop", DESKTOP, "dark", false],
-  ["phone", PHONE, "light", false],
-  ["phone", PHONE, "dark", true],
-];
-const folder = process.env.MILLRACE_SCREENSHOTS;
-
-async function look(page, name, path) {
-  for (const [device, viewport, colorScheme, isChecked] of LOOKS.filter((look) => look[3] || folder)) {
-    const isResized = page.viewportSize().width !== viewport.width;
-    await page.setViewportSize(viewport);
-    await page.emulateMedia({ colorScheme });
-    if (isResized || colorScheme === "light") await page.goto(path);
-    if (isChecked) await check(page);
-    if (folder) await page.screenshot({ path: `${folder}/${name}-${device}-${colorScheme}.png`, fullPage: name !== "large" });
-  }
-}
 
 await inChromium(async (open) => {
   const page = await open();

@@ -52,6 +52,9 @@ setInterval(() => {
 
 setTimeout(() => document.querySelector("[data-flash]")?.remove(), 6000);
 
+// Loading the page again must not make a second token.
+if (document.querySelector("[data-once]")) history.replaceState(null, "", location.href);
+
 on("click", "[data-back]", () => history.back());
 
 on("click", "[data-copy]", async (button) => {

@@ -18,7 +18,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
     (
         "app.css",
         "text/css; charset=utf-8",
-        joined!("tokens.css", "layout.css", "components.css", "graph.css", "runs.css"),
+        joined!("tokens.css", "layout.css", "components.css", "graph.css", "runs.css", "admin.css"),
     ),
     (
         "app.js",

@@ -13,6 +13,7 @@ mod nav;
 mod pages;
 mod session;
 pub mod show;
+mod transfer;
 pub mod visit;
 
 use axum::routing::{any, get};

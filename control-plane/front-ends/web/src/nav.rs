@@ -17,11 +17,36 @@ const OF_TEAM: &[(&str, &[Entry])] = &[
             ("Runs", "runs", "list", Role::Viewer),
         ],
     ),
-    ("Build", &[]),
-    ("Team", &[]),
+    (
+        "Build",
+        &[
+            ("Projects", "projects", "folder", Role::Viewer),
+            ("Backfills", "backfills", "calendar", Role::Viewer),
+            ("Dependencies", "map", "map", Role::Viewer),
+            ("Plugins", "plugins", "plug", Role::Viewer),
+            ("Artifacts", "artifacts", "box", Role::Viewer),
+            ("API", "api", "book", Role::Viewer),
+        ],
+    ),
+    (
+        "Team",
+        &[
+            ("Pools", "pools", "server", Role::Viewer),
+            ("Secrets and settings", "settings", "lock", Role::Viewer),
+            ("Alerts", "alerts", "bell", Role::Viewer),
+            ("Usage", "usage", "chart", Role::Viewer),
+            ("Members and tokens", "access", "key", Role::Admin),
+            ("Audit", "audit", "shield", Role::Admin),
+        ],
+    ),
 ];
-const OF_OPERATOR: &[(&str, &[Entry])] =
-    &[("Installation", &[("All teams", "/ui/teams", "users", Role::Admin)])];
+const OF_OPERATOR: &[(&str, &[Entry])] = &[(
+    "Installation",
+    &[
+        ("All teams", "/ui/teams", "users", Role::Admin),
+        ("Manage", "/ui/installation", "server", Role::Admin),
+    ],
+)];
 
 pub struct Link {
     pub label: &'static str,

@@ -4,10 +4,9 @@ use std::sync::LazyLock;
 
 use askama::Template;
 use axum::Router;
-use axum::body::Body;
 use axum::extract::Path;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::http::header::CONTENT_LENGTH;
+use axum::response::IntoResponse;
 use axum::routing::get;
 use futures_util::stream::try_unfold;
 use millrace_flow::JobState;
@@ -21,6 +20,7 @@ use crate::failure::{Result, render};
 use crate::links;
 use crate::log::{self, Findings, Painter, Place, Source, Window};
 use crate::show;
+use crate::transfer::attachment;
 use crate::visit::{Frame, Visit};
 
 /// A failed job of a larger run is compared with the last success only on request.
@@ -145,15 +145,6 @@ async fn job(Visit { team, frame, .. }: Visit, Path((_, id, name)): JobPath) -> 
     })
 }
 
-fn attachment(name: &str, body: Body) -> Response {
-    let disposition = format!("attachment; filename*=UTF-8''{}", links::encode(name));
-    (
-        [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, disposition.as_str())],
-        body,
-    )
-        .into_response()
-}
-
 async fn download_log(Visit { team, frame, .. }: Visit, Path((_, id, name)): JobPath) -> Result {
     let query = LogQuery { attempt: frame.asked("attempt").parse().ok(), ..LogQuery::default() };
     let log = team.log(id, &name, query).await?;
@@ -161,7 +152,7 @@ async fn download_log(Visit { team, frame, .. }: Visit, Path((_, id, name)): Job
     let chunks = try_unfold(log, async |mut log| {
         Ok::<_, client::Error>(log.chunk().await?.map(|chunk| (chunk, log)))
     });
-    let file = attachment(&file, Body::from_stream(chunks));
+    let file = attachment(&file, chunks);
     Ok(([(CONTENT_LENGTH, length)], file).into_response())
 }
 
@@ -174,5 +165,5 @@ async fn download_artifact(
     let chunks = try_unfold(file, async |mut file| {
         Ok::<_, client::Error>(file.chunk().await?.map(|chunk| (chunk, file)))
     });
-    Ok(attachment(path.rsplit('/').next().unwrap_or(path), Body::from_stream(chunks)))
+    Ok(attachment(path.rsplit('/').next().unwrap_or(path), chunks))
 }

@@ -1,6 +1,7 @@
 //! The pages, each with its routes.
 
 mod actions;
+mod admin;
 mod events;
 mod flow;
 mod job;
@@ -28,9 +29,11 @@ pub fn routes() -> Router {
         job::routes(),
         actions::routes(),
         events::routes(),
+        admin::routes(),
     ];
     Router::new()
         .merge(sign_in::routes())
+        .merge(admin::routes_of_no_team())
         .route("/ui/teams", get(overview::across_teams))
         .route("/ui/events", get(events::of_all_teams))
         .nest("/ui/teams/{team}", in_team.into_iter().fold(Router::new(), Router::merge))
