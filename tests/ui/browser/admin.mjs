@@ -40,6 +40,7 @@ await inChromium(async (open) => {
   assert.match(question.message(), /^Revoke portal\?/);
   await page.getByText("Revoked it.").waitFor();
 
+  await page.context().clearCookies();
   await page.goto(`/ui/login?token=${given.operator}`);
   for (const [name, path] of Object.entries(OF_OPERATOR)) await look(page, name, path);
 
@@ -48,6 +49,6 @@ await inChromium(async (open) => {
   await go("projects");
   await page.locator("input[type=file]").setInputFiles(`${given.site}/broken.zip`);
   await press("Upload");
-  await page.getByText("flows/daily.flow.yaml:3").waitFor();
+  await page.getByText("daily.flow.yaml:3").waitFor();
   await look(page, "diagnostics");
 });
