@@ -23,7 +23,7 @@ fn a_request_skips_jobs_and_chooses_what_follows_a_failure() {
     assert_eq!(alert["target"], "ann@example.test");
     server.site.open_gate();
     run.ends("failed");
-    assert_eq!(team.get("/alerts").items().len(), 1);
+    assert_eq!(team.get("/alerts").items().len(), 2);
 
     let done = team.millrace(&["start", "shop/nightly", "--skip", "bad", "--wait", "--json"]);
     assert_eq!(done.exits(0).job("last")["state"], "succeeded");

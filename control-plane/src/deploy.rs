@@ -134,12 +134,28 @@ pub fn lock_name(team: &str, project: &str) -> String {
     format!("project {team}/{project}")
 }
 
+/// A version holds its project's id, so a project that is new is made first.
+async fn project_id(app: &App, scope: &Scope, name: &str) -> Result<i64> {
+    if let Some(project) = app.store.project(scope, name).await? {
+        return Ok(project.id);
+    }
+    let (maker, own) = (scope.clone(), name.to_owned());
+    let add = move |scheduler: &mut Scheduler| {
+        scheduler.add_project(&maker, &own);
+        Ok(())
+    };
+    app.writer.call(add).await?;
+    let made = app.store.project(scope, name).await?;
+    made.map(|project| project.id).ok_or_else(|| Error::not_found("project", name))
+}
+
 pub async fn deploy(
     app: &Arc<App>,
     scope: &Scope,
     name: &str,
     zip: TempPath,
     paused: bool,
+    always_new: bool,
 ) -> Result<api::Deployed> {
     let catalog = app.writer.call(|scheduler| Ok(scheduler.catalog())).await?;
     let types = TeamTypes { catalog, team: scope.team().to_owned(), interpreter: app.interpreter };
@@ -158,6 +174,7 @@ pub async fn deploy(
     let has_links = flows.values().any(|graph| !graph.links().is_empty());
     let commit = async move {
         let warnings = check(&shared, &scope, &name, &flows, source).await?;
+        let project_id = project_id(&shared, &scope, &name).await?;
         let project = api::Project {
             version: shared.store.last_version(&scope, &name).await? + 1,
             name,
@@ -166,10 +183,14 @@ pub async fn deploy(
             deployed_by: scope.actor().to_owned(),
             deployed_at: crate::writer::now(),
         };
-        let record = VersionRecord { team: scope.team().to_owned(), project, plugins };
+        let record = VersionRecord { team: scope.team().to_owned(), project_id, project, plugins };
         let deployment = Deployment { project: Arc::new(Project { record, flows }), definitions };
-        let command =
-            move |scheduler: &mut Scheduler| Ok(scheduler.deploy(&scope, &deployment, paused));
+        let command = move |scheduler: &mut Scheduler| {
+            Ok(match always_new {
+                true => (scheduler.deploy_anew(&scope, &deployment, paused), true),
+                false => scheduler.deploy(&scope, &deployment, paused),
+            })
+        };
         let (project, changed) = shared.writer.call(command).await?;
         for key in project.record.flow_keys() {
             let graph = &project.flows[&key.flow];

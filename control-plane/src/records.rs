@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use millrace_flow::context::RunFacts;
+use millrace_flow::context::{Deployed, RunFacts};
 use millrace_flow::graph::JobIndex;
 use millrace_flow::job_type::{Capabilities, Manifest};
 use millrace_flow::links::FlowId;
@@ -212,12 +212,18 @@ impl ProjectRecord {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct VersionRecord {
     pub team: String,
+    pub project_id: i64,
     pub project: api::Project,
     /// The plugins among the project's files.
     pub plugins: Vec<Arc<PluginRecord>>,
 }
 
 impl VersionRecord {
+    pub fn deployed(&self) -> Deployed {
+        let api::Project { deployed_by, deployed_at, .. } = &self.project;
+        Deployed { project_id: self.project_id, by: deployed_by.clone(), at: *deployed_at }
+    }
+
     pub fn flow_keys(&self) -> impl Iterator<Item = FlowKey> {
         self.project.flows.iter().map(|flow| FlowKey {
             team: self.team.clone(),

@@ -24,6 +24,12 @@ pub struct RunFacts {
     pub flow: String,
     pub kind: RunKind,
     pub requested_by: String,
+    /// The member behind a run that no member requested: who made its schedule or its backfill,
+    /// else who deployed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answerable: Option<String>,
+    #[serde(default)]
+    pub deployed: Deployed,
     /// `ts`. Its date in `timezone` is `ds`.
     pub logical_date: Timestamp,
     /// The schedule's tick, or else when the run was requested.
@@ -31,6 +37,21 @@ pub struct RunFacts {
     /// An IANA zone.
     pub timezone: String,
     pub params: Object,
+}
+
+impl RunFacts {
+    /// Always a member's name, where `requested_by` may be such as `schedule 7`.
+    pub fn user(&self) -> &str {
+        self.answerable.as_ref().unwrap_or(&self.requested_by)
+    }
+}
+
+/// Of the run's version of its project.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deployed {
+    pub project_id: i64,
+    pub by: String,
+    pub at: Timestamp,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -69,6 +69,8 @@ pub struct Flow {
     pub visible_to: Vec<String>,
     pub deadline: Option<Deadline>,
     pub notify: Notify,
+    /// Its `failed` targets are also told as soon as a job has doomed the run.
+    pub notify_early: bool,
     pub dialect: Dialect,
     pub after_failure: AfterFailure,
     pub result: RunResult,

@@ -15,6 +15,9 @@ const MOST_DEADLINES: usize = 200;
 const MOST_TARGETS: usize = 100;
 const MOST_PROPERTY_BYTES: usize = 256 * 1024;
 
+/// Starts the reason of a job or a run that a [`TimeLimit`] has stopped.
+pub const STOPPED_LATE: &str = "stopped, as it did not";
+
 /// What is left out is as the flow says.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,9 +33,9 @@ pub struct RunOptions {
     #[serde(skip_serializing_if = "is_default")]
     #[schema(value_type = BTreeMap<String, Vec<String>>)]
     pub notify: Notify,
-    /// Sends the alert of a failed run when a job has doomed it, and not when it ends.
+    /// Whether the `failed` targets are also told as soon as a job has doomed the run.
     #[serde(skip_serializing_if = "is_default")]
-    pub notify_early: bool,
+    pub notify_early: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub deadlines: Vec<TimeLimit>,
     /// In place of the flow's.
@@ -80,7 +83,7 @@ pub struct TimeLimit {
     pub must_succeed: bool,
     #[serde(default)]
     pub notify: Vec<String>,
-    /// Cancels the job, or the run, that has missed it.
+    /// Cancels the run that has missed it. A job's attempt is stopped, and counts as failed.
     #[serde(default)]
     pub cancel: bool,
 }

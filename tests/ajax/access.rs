@@ -186,4 +186,35 @@ fn a_permission_call_succeeds_only_where_it_is_true() {
     assert_eq!(groups(), json!(["analysts"]));
     ask("changePermission", "analysts", "true", "none");
     assert_eq!(groups(), json!([]));
+    for (call, listed) in [("addProxyUser", json!(["etl"])), ("removeProxyUser", json!([]))] {
+        assert_has!(portal.manage(call, &[("name", "etl")])["warn"], "allows and forbids nothing");
+        assert_eq!(portal.manage("getProxyUsers", &[])["proxyUsers"], listed);
+    }
+}
+
+#[test]
+fn a_portal_names_whom_it_acts_for_and_is_held_to_the_teams_rate() {
+    let server = Server::on_sqlite();
+    let team = server.team("sales");
+    team.pool("main");
+    let portal = Portal::of(&server, &team, "ann", "developer");
+    portal.install(FILES);
+    let start = [
+        ("ajax", "executeFlow"),
+        ("project", "shop"),
+        ("flow", "a"),
+        ("concurrentOption", "ignore"),
+    ];
+    let form = [&start[..], &[("session.id", &*portal.session)]].concat();
+    portal
+        .send(Method::POST, "/executor", |it| it.header("millrace-on-behalf-of", "zoe").form(&form))
+        .json(200);
+    let entries = team.get("/audit").items();
+    let entry = entries.iter().find(|it| it["action"] == "run.start").unwrap();
+    assert_eq!([&entry["actor"], &entry["on_behalf_of"]], ["ann", "zoe"]);
+
+    let operator = team.with_token(&json!(server.operator().token));
+    operator.put("/quotas", json!({ "requests_per_minute": 1 })).ok();
+    assert_has!(portal.post("/executor", &start).json(429)["error"], "1 requests a minute");
+    assert_eq!(operator.get("/runs").items().len(), 1);
 }

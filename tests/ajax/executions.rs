@@ -198,7 +198,7 @@ fn a_missed_sla_mails_and_kills_and_the_failure_list_hears_of_it() {
         ("successEmails", "ignored@example.test"),
     ];
     let id = portal.execute("slow", &options);
-    portal.sees(&id, "KILLED");
+    assert_eq!(portal.sees(&id, "FAILED")["nodes"][0]["status"], "KILLED");
     let alerts = Value::from(team.get("/alerts").items());
     assert_eq!(each(&alerts, "target"), json!(["c@example.test", "a@example.test,b@example.test"]));
     let info = portal.execution(&id, "flowInfo", &[]);
@@ -206,4 +206,57 @@ fn a_missed_sla_mails_and_kills_and_the_failure_list_hears_of_it() {
         (&info["failureEmails"], &info["successEmails"]),
         (&json!(["c@example.test"]), &json!([]))
     );
+}
+
+#[test]
+fn a_job_that_its_sla_kills_is_retried_and_then_fails_the_flow() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let portal = Portal::of(&server, &team, "ann", "developer");
+    let slow = ("slow.job", "type=command\ncommand=sh wait.sh\nretries=1");
+    portal.install(&[slow, ("tail.job", "type=noop\ndependencies=slow"), AT_GATE, IN_MAIN]);
+    let id = portal.execute("tail", &[("slaSettings[0]", "slow,FINISH,0:00,false,true")]);
+    let nodes = portal.sees(&id, "FAILED")["nodes"].take();
+    assert_eq!(each(&nodes, "status"), json!(["KILLED", "CANCELLED"]));
+    assert_eq!(each(&nodes[0]["pastAttempts"], "status"), json!(["KILLED"]));
+}
+
+#[test]
+fn retries_come_from_the_layers_that_any_property_comes_from() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let portal = Portal::of(&server, &team, "ann", "developer");
+    portal.install(&[
+        ("all.properties", "type=command\ncommand=false\nretries=1"),
+        ("plain.job", ""),
+        ("own.job", "retries=0"),
+        IN_MAIN,
+    ]);
+    let retries = |flow, options: &[(&str, &str)]| {
+        portal.sees(&portal.execute(flow, options), "FAILED")["nodes"][0]["attempt"].take()
+    };
+    let two = [("flowOverride[retries]", "2")];
+    assert_eq!([retries("plain", &[]), retries("plain", &two), retries("own", &two)], [1, 2, 0]);
+    assert_eq!(retries("own", &[("runtimeProperty[own][retries]", "3")]), 3);
+    let stored = [("flowName", "own"), ("jobName", "own"), ("jobOverride[retries]", "2")];
+    assert_eq!(portal.manage("setJobOverrideProperty", &stored).get("error"), None);
+    assert_eq!(retries("own", &[]), 2);
+}
+
+#[test]
+fn options_are_read_as_loosely_as_azkaban_reads_and_shows_them() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let portal = Portal::of(&server, &team, "ann", "developer");
+    let flow = "nodes: [{ name: a, type: noop }, { name: sub, type: flow, nodes: [{ name: x, type: noop }] }]";
+    portal.install(&[("p.project", "azkaban-flow-version: 2.0"), ("f.flow", flow), IN_MAIN]);
+    let loose = [("disabled", "null"), ("failureAction", "0"), ("flowOverride[flowPriority]", "")];
+    portal.sees(&portal.execute("f", &loose), "SUCCEEDED");
+
+    let job = |name| json!({ "name": name, "children": null, "embeddedFlow": false });
+    let shown = json!([job("a"), { "name": "sub", "children": [job("x")], "embeddedFlow": true }]);
+    let id = portal.execute("f", &[("disabled", &shown.to_string())]);
+    portal.sees(&id, "SUCCEEDED");
+    let disabled = json!(["a", { "id": "sub", "children": ["x"] }]);
+    assert_eq!(portal.execution(&id, "flowInfo", &[])["disabled"], disabled);
 }

@@ -122,6 +122,14 @@ fn graphs_are_nested_and_keep_conditions_as_written() {
     portal
         .post("/manager", &[("ajax", "fetchflowjobs"), ("project", "shop"), ("flow", "no")])
         .json(500);
+
+    assert_eq!(
+        portal.manage("fetchflowgraph", &[("flow", "daily:inner")])["nodes"],
+        json!([{ "id": "x", "type": "noop" }, { "id": "y", "type": "noop", "in": ["x"] }])
+    );
+    let job = [("flowName", "daily:inner"), ("jobName", "x"), ("jobOverride[k]", "v")];
+    assert_eq!(portal.manage("setJobOverrideProperty", &job).get("error"), None);
+    assert_eq!(portal.manage("fetchJobInfo", &job)["overrideParams"]["k"], "v");
 }
 
 #[test]
@@ -151,4 +159,20 @@ fn properties_come_from_a_stored_override_and_from_the_request() {
     portal.upload(&files).json(200);
     let node = portal.manage("fetchflownodedata", &[("flow", "say"), ("node", "say")]);
     assert_eq!(node["props"]["word"], "file");
+}
+
+on_each_database!(each_upload_is_a_version_and_a_project_is_found_by_its_id_or_in_any_case);
+
+fn each_upload_is_a_version_and_a_project_is_found_by_its_id_or_in_any_case(server: Server) {
+    let team = server.team("sales");
+    let portal = Portal::of(&server, &team, "ann", "developer");
+    let files = [("a.job", "type=noop")];
+    portal.install(&files);
+    portal.create("other", "Stock");
+    assert_eq!(portal.upload(&files).json(200)["version"], "2");
+    assert_eq!(team.upload(&files).ok()["version"], 2);
+    for query in ["id=1", "name=SHOP"] {
+        let found = serde_json::Value::from(team.get(&format!("/projects?{query}")).items());
+        assert_eq!(each(&found, "name"), json!(["shop"]));
+    }
 }

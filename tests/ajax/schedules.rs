@@ -90,9 +90,19 @@ fn a_scheduled_execution_has_the_options_and_the_name_of_whoever_scheduled_it() 
     let server = Server::on_sqlite();
     let (team, _agent) = server.team_with_agent();
     let portal = Portal::of(&server, &team, "ann", "developer");
-    portal.install(&[("a.job", "type=command\ncommand=false")]);
+    portal.create("first", "Takes the first id");
+    let say = "type=command\ndependencies=a\ncommand=echo ${azkaban.flow.submituser} ${user.to.proxy} \
+               ${azkaban.flow.projectid} ${azkaban.flow.projectlastchangedby} \
+               $(${azkaban.flow.projectlastchangeddate} > 0)";
+    portal.install(&[("a.job", "type=command\ncommand=false"), ("b.job", say)]);
     let options = [("flowOverride[useExecutor]", "main"), ("disabled", r#"["a"]"#)];
-    portal.try_schedule("a", "* * * ? * *", &options);
+    Portal::of(&server, &team, "oscar", "operator").try_schedule("b", "* * * ? * *", &options);
     let run = eventually("a tick", || team.get("/runs").items().pop());
-    assert_eq!(portal.sees(&run["id"].to_string(), "SUCCEEDED")["submitUser"], "ann");
+    let id = run["id"].to_string();
+    assert_eq!(portal.sees(&id, "SUCCEEDED")["submitUser"], "oscar");
+    let piece = [("jobId", "b"), ("offset", "0"), ("length", "99")];
+    assert_eq!(
+        portal.execution(&id, "fetchExecJobLogs", &piece)["data"],
+        "oscar oscar 2 ann true\n"
+    );
 }

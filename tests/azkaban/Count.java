@@ -18,7 +18,7 @@ public class Count extends AbstractJob {
     @Override public void run() { info(getId() + " counts " + props.getStringList("tables")); }
 
     @Override public Props getJobGeneratedProperties() {
-        return Props.of("rows", "" + (props.getInt("base") + 1), "note", props.getString("note"));
+        return Props.of(props, "rows", "" + (props.getInt("base") + 1), "note", props.getString("note"));
     }
 
     public static class Main {

@@ -147,3 +147,25 @@ fn the_last_jobs_lists_are_told_and_a_missing_mail_server_is_named() {
     assert_eq!(alert["target"], "a@example.test,b@example.test");
     assert_has!(alert["last_error"], "millrace connection set mail");
 }
+
+#[test]
+fn the_failure_list_hears_of_the_first_failure_and_of_the_end() {
+    let server = Server::start(Database::sqlite());
+    let (team, _agent) = server.team_with_agent();
+    team.upload(&[
+        POOL,
+        ("wait.sh", crate::harness::AT_GATE),
+        ("busy.job", "type=command\ncommand=sh wait.sh"),
+        ("fail.job", "type=command\ncommand=false"),
+        ("nightly.job", "type=noop\ndependencies=busy,fail\nfailure.emails=a@example.test\nfailure.action=finish_all_possible"),
+    ])
+    .ok();
+    let run = team.start(json!({}));
+    assert_has!(
+        eventually("the first", || team.get("/alerts").items().pop()).to_string(),
+        "is failing"
+    );
+    server.site.open_gate();
+    run.ends("failed");
+    assert_eq!(team.get("/alerts").items().len(), 2);
+}

@@ -7,7 +7,7 @@ use crate::harness::{Finished, Server, Team};
 const PASSWORD: &str = "a-long-password";
 const NIGHTLY: &str = "nodes: [{ name: a, type: noop }, { name: b, type: noop, dependsOn: [a] }]";
 const TIMED: &str = "trigger: { schedule: { type: cron, value: 0 0 3 1 1 ? 2098 } }\n\
-                     nodes: [{ name: a, type: noop }]";
+                     nodes: [{ name: sub, type: flow, nodes: [{ name: a, type: noop }] }]";
 
 fn upload(team: &Team, nightly: &str) {
     let version = ("a.project", "azkaban-flow-version: 2.0");
@@ -84,10 +84,10 @@ fn projects_and_schedules_are_copied_paused_and_a_repeat_changes_nothing() {
     let paused = ["nightly", "monthly", "timed"].map(|flow| schedule(&new, flow)["paused"].clone());
     assert_eq!(paused, [false, true, true]);
 
-    old.put(
-        &format!("/projects/{project}/flows/nightly/jobs/a/properties"),
-        json!({ "properties": { "x": "2" } }),
-    )
-    .ok();
-    assert_has!(copy(&server, &new, PASSWORD, &tokyo).exits(0).stdout, "lacks the change to `x`");
+    for (flow, job) in [("nightly", "a"), ("timed", "sub:a")] {
+        let path = format!("/projects/{project}/flows/{flow}/jobs/{job}/properties");
+        old.put(&path, json!({ "properties": { "x": "2" } })).ok();
+        let said = format!("`{job}` was edited on the server, and its zip lacks the change to `x`");
+        assert_has!(copy(&server, &new, PASSWORD, &tokyo).exits(0).stdout, &said);
+    }
 }

@@ -3,14 +3,14 @@
 //! Azkaban still runs them, so nothing that is copied may fire. A repeat changes nothing that is
 //! here already unless it is told to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use clap::Args;
 use millrace_flow::{names, time};
 use millrace_formats::Bundle;
 use millrace_formats::import::{Finding, FlowReport, ImportReport, Level};
-use millrace_protocol::api::NewProject;
+use millrace_protocol::api::{Flow, FlowJob, NewProject};
 use millrace_protocol::client::TeamClient;
 use serde_json::Value;
 
@@ -160,15 +160,15 @@ impl Copier<'_> {
             _ => self.deploy(name, &zip, report).await?,
         }
         let id = listed["projectId"].to_string();
-        for flow in flows {
+        for flow in &flows {
             let mut findings = Vec::new();
             let whole_name = format!("{name}/{flow}");
             let mut say =
                 |level, message| findings.push(Finding::new(level, &whole_name, 0, message));
             let flow = self.team.flow(name, flow).await?;
             self.schedule(id.trim_matches('"'), &flow, &mut say).await?;
-            for job in flow.jobs.iter().filter(|job| !job.name.contains(':')) {
-                let query = [("project", name), ("flowName", &flow.name), ("jobName", &job.name)];
+            for (job, holder, id) in jobs_to_compare(&flow, &flows) {
+                let query = [("project", name), ("flowName", holder), ("jobName", id)];
                 match self.source.ajax("/manager", "fetchJobInfo", &query).await.map(edited_keys) {
                     Ok(keys) if keys.is_empty() => {}
                     Ok(keys) => say(
@@ -218,6 +218,18 @@ impl Copier<'_> {
         }));
         Ok(())
     }
+}
+
+/// Each job, with Azkaban's ids of the flow that holds it and of the job there. An embedded flow
+/// that is `listed` has its own turn.
+fn jobs_to_compare<'a>(flow: &'a Flow, listed: &[&str]) -> Vec<(&'a FlowJob, &'a str, &'a str)> {
+    let embeds = flow.jobs.iter().filter_map(|job| Some((&job.name, job.embeds.as_deref()?)));
+    let embeds = HashMap::<_, _>::from_iter(embeds.filter(|(_, id)| !listed.contains(id)));
+    let with_ids = |job: &'a FlowJob| match &job.member_of {
+        Some(group) => Some((job, *embeds.get(group)?, job.name.get(group.len() + 1..)?)),
+        None => Some((job, &*flow.name, &*job.name)),
+    };
+    flow.jobs.iter().filter_map(with_ids).collect()
 }
 
 /// The properties in which a job's stored override differs from its file.

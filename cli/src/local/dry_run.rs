@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use console::style;
 use jiff::Timestamp;
 use millrace_agent::Preview;
-use millrace_flow::context::{Context, RunFacts};
+use millrace_flow::context::{Context, Deployed, RunFacts};
 use millrace_flow::dating::Dating;
 use millrace_flow::graph::{Graph, JobIndex};
 use millrace_flow::model::Dialect;
@@ -135,6 +135,7 @@ fn facts(args: &RunArgs, flow: &Flow) -> Result<(Arc<RunFacts>, String), String>
         version: 1,
         flow: flow.name.clone(),
         requested_by: LOCAL.into(),
+        deployed: Deployed { project_id: 1, by: LOCAL.into(), at: now },
         logical_date,
         timezone,
         params: params::resolve(flow, &args.params.to_object())

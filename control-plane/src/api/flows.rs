@@ -153,7 +153,7 @@ async fn set_properties(
             .await?;
         let event = scope.did("project.edit", format!("{target}, as version {}", about.version));
         let commit = move |scheduler: &mut crate::scheduler::Scheduler| {
-            scheduler.add_edited_version(&deployment);
+            scheduler.add_version(&deployment);
             scheduler.audit(event.clone());
             Ok(())
         };

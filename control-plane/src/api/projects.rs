@@ -48,13 +48,22 @@ fn check_notes(ProjectRecord { description, labels, .. }: &ProjectRecord) -> Res
     Ok(())
 }
 
-#[utoipa::path(get, path = "/projects", params(Paging), responses((status = 200, body = Page<ProjectDetail>)))]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ProjectFilter {
+    id: Option<i64>,
+    /// The whole name, in any case.
+    name: Option<String>,
+}
+
+#[utoipa::path(get, path = "/projects", params(ProjectFilter, Paging), responses((status = 200, body = Page<ProjectDetail>)))]
 async fn list_projects(
     State(app): Shared,
     scope: AsViewer,
+    Options(ProjectFilter { id, name }): Options<ProjectFilter>,
     Options(paging): Options<Paging>,
 ) -> Result<Json<Page<ProjectDetail>>> {
-    let projects = app.store.projects(&scope, paging.window()?).await?;
+    let projects = app.store.projects(&scope, id, name.as_deref(), paging.window()?).await?;
     Ok(paging.page(projects, |project| project.name.clone(), views::project))
 }
 
@@ -126,6 +135,8 @@ async fn change_project(
 struct DeployOptions {
     /// Keeps the project's schedules from firing until they are resumed or deployed again.
     paused: Option<bool>,
+    /// Makes a version even of content that is already deployed.
+    new_version: Option<bool>,
 }
 
 /// Deploys a zip of a project. With any mistake it is refused, and the deployed version stays.
@@ -139,8 +150,8 @@ async fn deploy_project(
 ) -> Result<Json<Deployed>> {
     check_name("project", &name)?;
     let zip = receive(&app.scratch, limited_body(request, MAX_ZIP_BYTES)?).await?;
-    let deployed =
-        crate::deploy::deploy(&app, &scope, &name, zip, options.paused.unwrap_or_default()).await;
+    let [paused, always_new] = [options.paused, options.new_version].map(Option::unwrap_or_default);
+    let deployed = crate::deploy::deploy(&app, &scope, &name, zip, paused, always_new).await;
     if let Err(refusal) = &deployed
         && refusal.status.is_client_error()
     {

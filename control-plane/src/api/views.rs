@@ -69,6 +69,7 @@ pub fn flow((project, version): (&str, i64), flow: &Flow, shows_settings: bool) 
         pool_param: flow.pool_param.clone(),
         timezone: flow.timezone.clone().unwrap_or_else(|| "UTC".into()),
         after_failure: flow.after_failure,
+        notify_early: flow.notify_early,
         notify: flow.notify.clone(),
         description: flow.description.clone(),
         owner: flow.owner.clone(),

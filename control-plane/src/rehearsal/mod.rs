@@ -136,7 +136,8 @@ impl<'a> Stage<'a> {
             deployed_by: String::new(),
             deployed_at: now,
         };
-        let record = VersionRecord { team: TEAM.into(), project, plugins: Vec::new() };
+        let record =
+            VersionRecord { team: TEAM.into(), project_id: 1, project, plugins: Vec::new() };
         let flows =
             cast.flows.iter().map(|(name, part)| (name.clone(), part.graph.clone())).collect();
         let deployment =

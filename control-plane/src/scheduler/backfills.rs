@@ -267,6 +267,7 @@ impl Scheduler {
         let cause = Cause {
             kind: RunKind::Backfill,
             by: format!("backfill {id}"),
+            member: Some(record.requested_by.clone()),
             background: true,
             ..Cause::default()
         };

@@ -198,6 +198,7 @@ impl Scheduler {
         let cause = Cause {
             kind: RunKind::Event,
             by: format!("`{}` of run {id}", live.run.name(job)),
+            member: Some(live.record.facts.user().to_owned()),
             tick: None,
             is_owed: false,
             parent: Some(Parent { run: id, job }),

@@ -139,13 +139,13 @@ impl Scheduler {
         for job in changed.iter().copied().filter(matters).collect::<BTreeSet<_>>() {
             self.job_occasions(live, job, &mut alerts);
         }
-        // Under the cause of the run's own failure, so that its end is no second alert.
-        if live.record.options.notify_early
+        if live.record.options.notify_early.unwrap_or(live.run.graph().flow().notify_early)
             && !live.run.progress().state.is_final()
             && changed.iter().any(|&job| live.run.is_doomed_by(job))
         {
             for (target, body) in live.failures(None, live.flow_targets(Occasion::Failed)) {
-                let notice = live.notice(Occasion::Failed, self.failure_round(live), "is failing");
+                let cause = format!("{} early", self.failure_round(live));
+                let notice = live.notice(Occasion::Failed, cause, "is failing");
                 alerts.push((Notice { body, ..notice }, target));
             }
         }

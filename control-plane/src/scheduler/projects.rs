@@ -10,7 +10,7 @@ use millrace_flow::names::suggestion;
 use super::Scheduler;
 use crate::auth::Scope;
 use crate::error::{Error, Result};
-use crate::records::VersionRecord;
+use crate::records::{ProjectRecord, VersionRecord};
 
 #[derive(Debug)]
 pub struct Project {
@@ -113,12 +113,19 @@ impl Scheduler {
             current.record.project.digest == new.project.digest
                 && current.flows.values().all(|graph| !graph.flow().is_edited)
         });
-        let (project, changed) =
-            (unchanged.unwrap_or(&deployment.project).clone(), unchanged.is_none());
-        if changed {
-            self.batch().add_version(new, &deployment.definitions);
-            self.keep_project(project.clone());
+        match unchanged.cloned() {
+            Some(project) => (self.put_in_force(scope, project, paused), false),
+            None => (self.deploy_anew(scope, deployment, paused), true),
         }
+    }
+
+    /// Makes a version, whatever its content.
+    pub fn deploy_anew(&mut self, scope: &Scope, new: &Deployment, paused: bool) -> Arc<Project> {
+        self.add_version(new);
+        self.put_in_force(scope, new.project.clone(), paused)
+    }
+
+    fn put_in_force(&mut self, scope: &Scope, project: Arc<Project>, paused: bool) -> Arc<Project> {
         let about = &project.record.project;
         self.replace_schedules(scope.team(), &about.name, &project.flows, paused);
         for flow in project.flows.keys() {
@@ -127,11 +134,17 @@ impl Scheduler {
         self.audit(
             scope.did("project.deploy", format!("{} version {}", about.name, about.version)),
         );
-        (project, changed)
+        project
     }
 
-    /// For a version that differs from the deployed one only in what its jobs are given.
-    pub fn add_edited_version(&mut self, Deployment { project, definitions }: &Deployment) {
+    /// An empty one, for a deploy that follows.
+    pub fn add_project(&mut self, scope: &Scope, name: &str) {
+        let record = ProjectRecord::new(self.now, scope.actor());
+        self.batch().add_project(scope.team(), name, &record);
+    }
+
+    /// Enough by itself for one that differs from the deployed version only in what its jobs are given.
+    pub fn add_version(&mut self, Deployment { project, definitions }: &Deployment) {
         self.batch().add_version(&project.record, definitions);
         self.keep_project(project.clone());
     }

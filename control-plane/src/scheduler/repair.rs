@@ -99,8 +99,11 @@ impl Scheduler {
     /// Ends the cancelled jobs that cannot be seen to be gone, in the run and in its children.
     fn give_up_on_cancelled(&mut self, id: i64, actor: &str) {
         let Some(live) = self.runs.get(&id) else { return };
-        let cancelled =
-            live.placements.keys().filter(|&&job| live.run.job(job).state == JobState::Cancelling);
+        // One that is only overdue would be retried beside its old copy.
+        let cancelled = live.placements.keys().filter(|&&job| {
+            let record = live.run.job(job);
+            record.state == JobState::Cancelling && !record.overdue
+        });
         for job in cancelled.copied().collect::<Vec<_>>() {
             let live = &self.runs[&id];
             if let Some(&Awaited::Child(child)) = live.awaited(job) {
@@ -274,6 +277,7 @@ impl Scheduler {
             record.pins = self.pin(project, &revision.graph, record.pins.pool.take())?;
             record.facts = Arc::new(RunFacts {
                 version: project.record.project.version,
+                deployed: project.record.deployed(),
                 params,
                 ..RunFacts::clone(&record.facts)
             });

@@ -80,6 +80,8 @@ pub(super) fn pool_in<'a>(flow: &Flow, params: &'a Object) -> Option<&'a str> {
 pub(super) struct Cause {
     pub kind: RunKind,
     pub by: String,
+    /// The member behind it, if `by` is none.
+    pub member: Option<String>,
     /// The schedule and its tick.
     pub tick: Option<(i64, Timestamp)>,
     /// A tick that `catchup: all` owes, which queues whatever `overlap` says.
@@ -162,6 +164,11 @@ impl Scheduler {
         self.make_room(request, &cause, logical_date)?;
         self.tally(&version.team.as_str().into(), pins.pools().next()).unsaved.runs += 1;
         self.last_run += 1;
+        let schedule = cause.tick.map(|(schedule, _)| schedule);
+        let scheduled_by = schedule.and_then(|id| self.schedule_maker(id));
+        let is_requested = cause.kind == RunKind::Manual && cause.parent.is_none();
+        let answerable = (cause.member.or_else(|| scheduled_by.clone()))
+            .or_else(|| (!is_requested).then(|| version.project.deployed_by.clone()));
         let facts = Arc::new(RunFacts {
             id: self.last_run,
             uuid: [4, 2, 2, 2, 6].map(random_hex).join("-"),
@@ -171,6 +178,8 @@ impl Scheduler {
             flow: flow.name.clone(),
             kind: cause.kind,
             requested_by: cause.by,
+            answerable,
+            deployed: version.deployed(),
             logical_date,
             due_at,
             timezone: dating.zone().iana_name().unwrap_or("UTC").to_owned(),
@@ -180,12 +189,11 @@ impl Scheduler {
             (facts.id, Run::new(request.graph.clone(), facts.clone(), &request.only));
         let skipped = request.options.skipped(&request.graph);
         run.leave_out(&skipped);
-        let schedule = cause.tick.map(|(schedule, _)| schedule);
         let record = RunRecord {
             facts,
             created_at: self.now,
             schedule,
-            scheduled_by: schedule.and_then(|id| self.schedule_maker(id)),
+            scheduled_by,
             options: request.options.clone(),
             follows,
             parent: cause.parent,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use millrace_flow::graph::JobIndex;
 use millrace_flow::model::Occasion;
-use millrace_flow::options::TimeLimit;
+use millrace_flow::options::{STOPPED_LATE, TimeLimit};
 use millrace_flow::time::show_duration;
 use millrace_flow::{JobState, RunState};
 
@@ -14,8 +14,8 @@ use super::{Scheduler, Timer};
 /// Kept only in memory: alerts are unique by their cause, and a second cancel changes nothing.
 #[derive(Default)]
 pub(super) struct TimeLimits {
-    /// The position of each that was missed, with the count of reruns at the time.
-    missed: std::collections::BTreeSet<(usize, u32)>,
+    /// The position of each that was missed, with the counts of reruns and of its job's attempts.
+    missed: std::collections::BTreeSet<(usize, u32, u32)>,
     timer: Option<Timestamp>,
 }
 
@@ -29,6 +29,8 @@ enum Standing {
 impl LiveRun {
     fn standing(&self, limit: &TimeLimit, job: Option<JobIndex>) -> Standing {
         let (started_at, has_ended, did_well) = match job.map(|job| self.run.job(job)) {
+            // Its next attempt has the whole time again.
+            Some(job) if job.ended_at.is_some() && !job.state.is_final() => return Standing::Quiet,
             Some(job) => {
                 let did_well = matches!(job.state, JobState::Succeeded | JobState::Skipped);
                 (job.started_at, job.state.is_final(), did_well)
@@ -72,8 +74,9 @@ impl Scheduler {
                 Standing::DueAt(_) => true,
                 Standing::EndedBadly => false,
             };
-            if self.live_mut(id).time_limits.missed.insert((position, reruns)) {
-                let cause = format!("limit {id} {reruns} {position}");
+            let attempts = job.map_or(0, |job| live.run.job(job).attempts);
+            if self.live_mut(id).time_limits.missed.insert((position, reruns, attempts)) {
+                let cause = format!("limit {id} {reruns} {position} {attempts}");
                 self.miss_time_limit(id, job, limit, cause, is_under_way);
             }
         }
@@ -93,17 +96,16 @@ impl Scheduler {
         let (live, cancels) = (&self.runs[&id], limit.cancel && is_under_way);
         let who = limit.job.as_ref().map(|name| format!("`{name}` ")).unwrap_or_default();
         let goal = if limit.must_succeed { "succeed" } else { "end" };
-        let missed = format!("did not {goal} within {}", show_duration(limit.within));
-        let action = cancels.then(|| "it is being cancelled".to_owned());
+        let goal = format!("{goal} within {}", show_duration(limit.within));
+        let action = cancels.then(|| "it is being stopped".to_owned());
         let body = listed(action.into_iter().chain(self.obstacles(live, job)));
         let notice =
-            Notice { body, ..live.notice(Occasion::Late, cause, &format!("{who}{missed}")) };
+            Notice { body, ..live.notice(Occasion::Late, cause, &format!("{who}did not {goal}")) };
         limit.notify.iter().for_each(|target| self.raise(&notice, Some(target)));
         if cancels {
-            let reason = format!("cancelled, as it {missed}");
+            let reason = format!("{STOPPED_LATE} {goal}");
             self.change_run(id, |live, moment| match job {
-                // Only a run that has not begun refuses, and this job has.
-                Some(job) => drop(live.run.cancel_job(job, &reason, moment)),
+                Some(job) => live.run.time_out(job, &reason, moment),
                 None => live.run.cancel(&reason, false, moment),
             });
         }

@@ -43,11 +43,17 @@ impl Store {
     pub async fn projects(
         &self,
         scope: &Scope,
+        id: Option<i64>,
+        name: Option<&str>,
         window: Window<String>,
     ) -> sqlx::Result<Vec<StoredProject>> {
-        let mut args = row![scope.team(), &window.after.unwrap_or_default(), window.limit].into();
+        let after = window.after.unwrap_or_default();
+        let mut args = row![scope.team(), &after, window.limit, id, name].into();
         let reach = within_reach(scope, "p.name", &mut args);
-        let text = format!("{}{reach} ORDER BY p.name LIMIT $3", projects!("p.name > $2"));
+        let wanted = projects!(
+            "p.name > $2 AND p.id = coalesce($4, p.id) AND lower(p.name) = lower(coalesce($5, p.name))"
+        );
+        let text = format!("{wanted}{reach} ORDER BY p.name LIMIT $3");
         let rows = self.rows(Statement::new(AssertSqlSafe(text), args)).await?;
         rows.iter().map(stored_project).collect()
     }

@@ -55,7 +55,7 @@ pub async fn deploy(rig: &mut Rig, flows: Value) {
         deployed_by: "tester".into(),
         deployed_at: rig.now,
     };
-    let record = VersionRecord { team: "dw".into(), project, plugins: Vec::new() };
+    let record = VersionRecord { team: "dw".into(), project_id: 1, project, plugins: Vec::new() };
     let (scope, deployment) = (
         rig.scope.clone(),
         Deployment { project: Arc::new(Project { record, flows }), definitions },

@@ -169,7 +169,12 @@ impl Rig {
             deployed_by: "tester".into(),
             deployed_at: self.now,
         };
-        let record = VersionRecord { team: self.scope.team().into(), project, plugins: Vec::new() };
+        let record = VersionRecord {
+            team: self.scope.team().into(),
+            project_id: 1,
+            project,
+            plugins: Vec::new(),
+        };
         let flows = BTreeMap::from([("f".into(), Arc::new(Graph::new(flow).unwrap()))]);
         let (scope, deployment) = (
             self.scope.clone(),

@@ -14,12 +14,15 @@ const FLOW: &str = "azkaban.flow.";
 
 type Fact = fn(&RunFacts) -> String;
 
-const FACTS: [(&str, Fact); 8] = [
+const FACTS: [(&str, Fact); 11] = [
     ("flowid", |run| run.flow.clone()),
     ("execid", |run| run.id.to_string()),
     ("projectname", |run| run.project.clone()),
     ("projectversion", |run| run.version.to_string()),
-    ("submituser", |run| run.requested_by.clone()),
+    ("projectid", |run| run.deployed.project_id.to_string()),
+    ("projectlastchangedby", |run| run.deployed.by.clone()),
+    ("projectlastchangeddate", |run| run.deployed.at.as_millisecond().to_string()),
+    ("submituser", |run| run.user().into()),
     ("uuid", |run| run.uuid.clone()),
     ("executionsource", |run| {
         match run.kind {
@@ -90,7 +93,7 @@ pub(super) fn values(context: &Context) -> Result<Properties, RenderError> {
     }
     // A log is no file that a job could open, but what is appended to this goes into it.
     values.insert("azkaban.job.log.file".into(), "/dev/stdout".into());
-    values.insert(USER_TO_PROXY.into(), context.run.requested_by.clone());
+    values.insert(USER_TO_PROXY.into(), context.run.user().into());
     values.insert(WORKING_DIR.into(), job_folder(context).display().to_string());
     Ok(values)
 }

@@ -16,6 +16,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,7 +27,7 @@ pub(crate) use self::loose::add_filters;
 use self::substitute::Resolver;
 pub use self::substitute::references;
 use crate::context::Context;
-use crate::model::Properties;
+use crate::model::{Properties, RetryPolicy};
 use crate::render::{RenderError, Rendered};
 use crate::{Flow, Job, Object};
 
@@ -121,6 +122,14 @@ pub fn add_defaults(properties: &mut Properties, vars: &BTreeMap<String, String>
             properties.entry(name.to_owned()).or_insert_with(|| value.clone());
         }
     }
+}
+
+/// Read before substitution. What is no whole number counts as 0.
+pub(crate) fn retry_policy(properties: &Properties) -> RetryPolicy {
+    let number = |key: &str| properties.get(key).and_then(|it| it.trim().parse().ok()).unwrap_or(0);
+    let [retries, millis]: [u32; 2] = ["retries", "retry.backoff"].map(number);
+    let delay = SignedDuration::from_millis(millis.into());
+    RetryPolicy { retries, delay, ..RetryPolicy::default() }
 }
 
 fn as_properties(object: &Object) -> impl Iterator<Item = (String, String)> {

@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::propagate::Candidates;
 use super::{Effect, JobRecord, Moment, Run};
 use crate::graph::JobIndex;
-use crate::model::{ExitMeaning, OnLost};
+use crate::model::{Dialect, ExitMeaning, FailureEffect, OnLost};
+use crate::properties;
 use crate::time::show_duration;
 use crate::{JobState, Object, RunState};
 
@@ -43,7 +44,7 @@ impl Run {
     pub fn begin(&mut self, job: JobIndex, now: Timestamp) {
         debug_assert_eq!(self.jobs[job].state, JobState::Queued);
         let record = self.set_state(job, JobState::Running);
-        (record.reason, record.wake_at) = (None, None);
+        (record.reason, record.wake_at, record.overdue) = (None, None, false);
         if record.leg == 0 {
             record.attempts += 1;
             (record.started_at, record.ended_at, record.exit_code) = (Some(now), None, None);
@@ -206,9 +207,16 @@ impl Run {
                 }
             }
         };
+        let is_overdue = std::mem::take(&mut self.jobs[job].overdue);
+        let (state, reason, retryable) = match state {
+            JobState::Cancelled | JobState::Failed if is_overdue => {
+                (JobState::Failed, self.jobs[job].reason.clone(), true)
+            }
+            _ => (state, reason, retryable && !stopping),
+        };
         self.close_attempt(job, state, reason.clone(), moment.now);
         self.jobs[job].failures += u32::from(state == JobState::Failed);
-        match spec.retry.delay_after(self.jobs[job].failures).filter(|_| retryable && !stopping) {
+        match retryable.then(|| self.retry_delay(job, moment)).flatten() {
             Some(delay) if delay.is_zero() => {
                 self.jobs[job].reason = reason;
                 self.queue(job, moment.now);
@@ -216,6 +224,15 @@ impl Run {
             Some(delay) => self.wait_until(job, later(moment.now, delay), reason),
             None => self.settle(job, (state, reason), moment, candidates),
         }
+    }
+
+    /// `None` when no retry is left. Among properties, a parameter or an output may say how many.
+    fn retry_delay(&self, job: JobIndex, moment: Moment<'_>) -> Option<SignedDuration> {
+        let (spec, failures) = (self.spec(job), self.jobs[job].failures);
+        if self.graph.flow().dialect == Dialect::Native || spec.failure == FailureEffect::Allowed {
+            return spec.retry.delay_after(failures);
+        }
+        properties::retry_policy(&self.context(job, moment.vars).properties).delay_after(failures)
     }
 
     fn close_attempt(

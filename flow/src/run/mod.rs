@@ -58,6 +58,9 @@ pub struct JobRecord {
     /// For `depends_on_past`: the previous date no longer holds it back.
     #[serde(skip_serializing_if = "is_default")]
     pub past_cleared: bool,
+    /// It is being stopped for taking too long, so its attempt will count as failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overdue: bool,
     /// Present if it is one item of a job with `for_each`.
     #[serde(skip_serializing_if = "is_default")]
     pub item: Option<Arc<Item>>,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::propagate::Candidates;
-use super::{Effect, Item, JobRecord, Moment, Progress, Run};
+use super::{Effect, Item, JobRecord, Moment, Outcome, Progress, Run};
 use crate::graph::JobIndex;
 use crate::{JobState, RunState, revise};
 
@@ -89,6 +89,25 @@ impl Run {
         Ok(())
     }
 
+    /// Fails the open attempt as its own `timeout` would. A group is cancelled instead.
+    pub fn time_out(&mut self, job: JobIndex, reason: &str, moment: Moment<'_>) {
+        match self.jobs[job].state {
+            // Only a run that has not begun refuses, and this job has.
+            _ if self.is_container(job) => drop(self.cancel_job(job, reason, moment)),
+            JobState::Running | JobState::Lost => {
+                self.stop(job, reason, moment, &mut Candidates::new());
+                self.jobs[job].overdue = true;
+            }
+            JobState::Queued if self.jobs[job].leg > 0 => self.refuse(job, reason.into(), moment),
+            JobState::Waiting if self.jobs[job].leg > 0 => {
+                let failed =
+                    Outcome::Failed { reason: reason.into(), retryable: true, exit_code: None };
+                self.finish(job, failed, moment);
+            }
+            _ => {}
+        }
+    }
+
     fn must_have_begun(&self) -> Result<(), String> {
         match self.progress.state {
             RunState::Queued => {
@@ -109,6 +128,10 @@ impl Run {
             JobState::Running | JobState::Lost if !self.is_container(job) => {
                 self.set_state(job, JobState::Cancelling).reason = Some(reason.to_owned());
                 self.effects.push(Effect::Stop(job));
+            }
+            JobState::Cancelling if self.jobs[job].overdue => {
+                let record = self.set_state(job, JobState::Cancelling);
+                (record.overdue, record.reason) = (false, Some(reason.to_owned()));
             }
             JobState::Pending | JobState::Queued | JobState::Waiting => {
                 self.drop_unassigned(

@@ -99,7 +99,7 @@ impl<'a> Scope<'a> {
                     ("kind", Value::from(run.kind.as_str())),
                     ("project", Value::from(&run.project)),
                     ("version", Value::from(run.version)),
-                    ("user", Value::from(&run.requested_by)),
+                    ("user", Value::from(run.user())),
                     ("uuid", Value::from(&run.uuid)),
                 ];
                 let workspace = self.context.workspace.iter().map(|it| ("workspace", it.into()));

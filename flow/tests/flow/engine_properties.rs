@@ -201,6 +201,9 @@ impl Driver {
                     self.run.mark(pick.index(self.size()), state, "by hand".into(), moment).is_ok();
                 self.run.start(moment);
             }
+            27 if pick.index(7).is_multiple_of(2) => {
+                self.run.time_out(pick.index(self.size()), "late", moment)
+            }
             27 => self.run.cancel_job(pick.index(self.size()), "asked to", moment).unwrap(),
             28 => drop(self.run.pause()),
             29 => self.run.resume(moment),

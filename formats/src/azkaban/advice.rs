@@ -17,7 +17,11 @@ pub const SPLIT_LATE: &str = "is split after";
 const NO_FLOW_RETRY: &str = "a failed run is not started again";
 
 /// A name that ends in `*` stands for every key that starts so.
-const WITHOUT_EFFECT: [(&str, &str); 5] = [
+const WITHOUT_EFFECT: [(&str, &str); 6] = [
+    (
+        "hadoop-inject.*",
+        "pass it as `conf.spark.hadoop.*` or `hiveconf.*`, or set it in the job's code",
+    ),
     ("sla.*", "give the SLA to the run or its schedule"),
     ("flow.retry.*", NO_FLOW_RETRY),
     ("flow.max.retries", NO_FLOW_RETRY),
@@ -26,13 +30,7 @@ const WITHOUT_EFFECT: [(&str, &str); 5] = [
 ];
 
 /// Properties that Azkaban defines and we do not.
-const NOT_DEFINED: [&str; 5] = [
-    "azkaban.flow.projectid",
-    "azkaban.flow.projectlastchanged*",
-    "azkaban.url",
-    "azkaban.webserverhost",
-    "azkaban.link.*",
-];
+const NOT_DEFINED: [&str; 3] = ["azkaban.url", "azkaban.webserverhost", "azkaban.link.*"];
 
 /// Besides commands, these are split into arguments.
 const SPLIT: [&str; 3] = ["main.args", "jvm.args", "params"];
@@ -123,7 +121,7 @@ fn warn_of_splitting(settings: &Settings, fixed: &Settings, report: &mut Report)
         !plain.contains(name)
             && !is_built_in(name)
             && !name.starts_with("azkaban.job.")
-            && *name != WORKING_DIR
+            && ![WORKING_DIR, "azkaban.flow.nested.path"].contains(name)
     };
     let is_split = |key: &str| command_number(key).is_some() || SPLIT.contains(&key);
     for (key, setting) in settings.iter().filter(|(key, _)| is_split(key)) {

@@ -54,6 +54,7 @@ pub fn apply(source: &Source, named: &NamedFlow, flow: &mut Flow, report: &mut R
     flow.max_parallel = threads.or(Some(USUAL_THREADS));
     flow.max_parallel_param = Some(THREADS.into());
 
+    flow.notify_early = true;
     for (key, occasions) in MAIL_LISTS {
         let to = setting(key).map(|list| addresses(key, &list, report)).unwrap_or_default();
         add_addresses(&mut flow.notify, occasions, &to);

@@ -43,6 +43,7 @@ pub(super) fn read<'a>(
             Some("unlimited") => Some(Flow::UNLIMITED),
             _ => field.integer(1..=u32::MAX, report),
         }),
+        notify_early: setting("notify_early").and_then(|f| f.boolean(report)) == Some(true),
         open_params: setting("open_params").and_then(|field| field.boolean(report)) == Some(true),
         priority: setting("priority")
             .and_then(|field| field.integer(i32::MIN..=i32::MAX, report))

@@ -54,6 +54,7 @@ const SETTINGS: &[&str] = &[
     "date_offset",
     "overlap",
     "after_failure",
+    "notify_early",
     "result",
     "start_on",
     "visible_to",

@@ -120,6 +120,7 @@ pub struct Flow {
     pub pool_param: Option<String>,
     pub timezone: String,
     pub after_failure: AfterFailure,
+    pub notify_early: bool,
     /// Who is told on each occasion.
     #[schema(value_type = BTreeMap<String, Vec<String>>)]
     pub notify: Notify,

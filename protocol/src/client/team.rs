@@ -154,6 +154,15 @@ impl TeamClient {
         self.get(&["projects"]).all().await
     }
 
+    pub async fn project_with_id(&self, id: i64) -> Result<Option<ProjectDetail>> {
+        Ok(self.get(&["projects"]).query("id", Some(id)).all().await?.pop())
+    }
+
+    /// One that has this name in upper or lower case.
+    pub async fn project_like(&self, name: &str) -> Result<Option<ProjectDetail>> {
+        Ok(self.get(&["projects"]).query("name", Some(name)).all().await?.pop())
+    }
+
     pub async fn project(&self, name: &str) -> Result<ProjectDetail> {
         self.get(&["projects", name]).json().await
     }
@@ -162,6 +171,12 @@ impl TeamClient {
     pub async fn deploy(&self, project: &str, zip: &Path, paused: bool) -> Result<Deployed> {
         let call =
             self.call(Method::PUT, &["projects", project]).query("paused", paused.then_some(true));
+        call.upload(zip, "application/zip").await
+    }
+
+    /// Makes a version even of unchanged content.
+    pub async fn deploy_anew(&self, project: &str, zip: &Path) -> Result<Deployed> {
+        let call = self.call(Method::PUT, &["projects", project]).query("new_version", Some(true));
         call.upload(zip, "application/zip").await
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use millrace_flow::model::{AfterFailure, FailureEffect};
+use millrace_flow::options::STOPPED_LATE;
 use millrace_flow::{JobState, RunState};
 use millrace_protocol::api::{Attempt, Flow, FlowJob, Job, Run, RunChanges};
 use serde_json::{Value, json};
@@ -49,8 +50,9 @@ pub async fn status_of(visit: &Visit, run: &Run) -> Result<&'static str> {
     Ok(run_status(run, false))
 }
 
-pub fn attempt_status(state: JobState) -> &'static str {
+pub fn attempt_status(state: JobState, why: &Option<String>) -> &'static str {
     match state {
+        JobState::Failed if why.as_ref().is_some_and(|it| it.starts_with(STOPPED_LATE)) => "KILLED",
         JobState::Succeeded => "SUCCEEDED",
         JobState::Skipped => "SKIPPED",
         JobState::Cancelled => "KILLED",
@@ -112,6 +114,7 @@ impl Execution {
             JobState::Pending if self.run.options.skip.contains(&job.name) => "DISABLED",
             JobState::Pending => "READY",
             JobState::Waiting if !has_started => "READY",
+            JobState::Queued if self.run.state == RunState::Paused => "READY",
             JobState::Queued => "QUEUED",
             JobState::Running
                 if spec.is_group && self.failing.contains(&Some(job.name.clone())) =>
@@ -123,7 +126,7 @@ impl Execution {
             JobState::Failed if spec.failure == FailureEffect::Allowed => "FAILED_SUCCEEDED",
             JobState::UpstreamFailed => "CANCELLED",
             JobState::Cancelled if !has_started => "CANCELLED",
-            ended => attempt_status(ended),
+            ended => attempt_status(ended, &job.why),
         }
     }
 
@@ -138,7 +141,7 @@ impl Execution {
         let past = self.ended_attempts(job).into_iter().flatten();
         let past = Vec::from_iter(past.filter(|it| it.number < job.attempts).map(|it| {
             json!({
-                "attempt": it.number - 1, "status": attempt_status(it.state),
+                "attempt": it.number - 1, "status": attempt_status(it.state, &it.why),
                 "startTime": millis(it.started_at), "endTime": it.ended_at.as_millisecond(),
             })
         }));

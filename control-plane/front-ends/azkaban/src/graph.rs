@@ -12,16 +12,8 @@ use crate::refusal::{Refusal, Result, refuse};
 use crate::wire::merged;
 
 /// These shape the flow when its files are read, so a later change would have no effect.
-pub const READ_AT_UPLOAD: [&str; 8] = [
-    "type",
-    "dependencies",
-    "condition",
-    "flow.name",
-    "retries",
-    "retry.backoff",
-    "job.succeed.on.failure",
-    "user.to.proxy",
-];
+pub const READ_AT_UPLOAD: [&str; 5] =
+    ["type", "dependencies", "condition", "flow.name", "job.succeed.on.failure"];
 
 pub fn needs_upload(key: &str) -> Refusal {
     refuse(format!("'{key}' can be changed only by an upload."))
@@ -102,6 +94,26 @@ impl<'a> Shape<'a> {
         }
         json!({ "flowId": self.flow.name, "isLocked": false, "nodes": nodes })
     }
+}
+
+/// The part of `outer` that Flow 2.0 treats as a flow with the id `FLOW:node`.
+pub fn embedded(outer: Flow, id: &str) -> Option<Flow> {
+    let group = outer.jobs.iter().find(|job| job.embeds.as_deref() == Some(id))?;
+    let prefix = format!("{}:", group.name);
+    let inner = |name: &String| name.strip_prefix(&prefix).map(str::to_owned);
+    let member = |job: FlowJob| {
+        Some(FlowJob {
+            name: inner(&job.name)?,
+            member_of: job.member_of.as_ref().and_then(inner),
+            needs: job.needs.iter().filter_map(inner).collect(),
+            ..job
+        })
+    };
+    Some(Flow {
+        name: id.into(),
+        jobs: outer.jobs.into_iter().filter_map(member).collect(),
+        ..outer
+    })
 }
 
 pub fn details(flow: &Flow) -> Value {

@@ -91,7 +91,7 @@ pub fn of_flow(execution: &Execution, params: &Params) -> Result<Value> {
                 2,
                 format!(
                     "Job '{name}' finished with status {}{}",
-                    attempt_status(state),
+                    attempt_status(state, why),
                     because(why)
                 ),
             )

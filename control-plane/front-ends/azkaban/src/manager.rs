@@ -26,8 +26,7 @@ pub async fn find(visit: &Visit, name: &str) -> Result<ProjectDetail> {
     let missing = format!("Project {name} doesn't exist.");
     match visit.team.project(name).await.worded(404, &missing) {
         Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
-            let all = visit.team.projects().await.worded(404, missing)?;
-            all.into_iter().find(|it| it.name.eq_ignore_ascii_case(name)).ok_or(refusal)
+            visit.team.project_like(name).await.worded(404, missing)?.ok_or(refusal)
         }
         found => found,
     }
@@ -36,6 +35,22 @@ pub async fn find(visit: &Visit, name: &str) -> Result<ProjectDetail> {
 pub async fn find_flow(visit: &Visit, project: &ProjectDetail, flow: &str) -> Result<Flow> {
     let missing = format!("Flow {flow} cannot be found in project {}", project.name);
     visit.team.flow(&project.name, flow).await.worded(404, missing)
+}
+
+/// The flow and the node, if `id` is such as a graph gives to a flow that is nested in another.
+fn nesting<'a>(project: &ProjectDetail, id: &'a str) -> Option<(&'a str, &'a str)> {
+    id.split_once(':').filter(|_| project.flows.iter().all(|flow| flow != id))
+}
+
+async fn find_maybe_nested(visit: &Visit, project: &ProjectDetail, id: &str) -> Result<Flow> {
+    let nested = match nesting(project, id) {
+        Some((outer, _)) => graph::embedded(find_flow(visit, project, outer).await?, id),
+        None => None,
+    };
+    match nested {
+        Some(flow) => Ok(flow),
+        None => find_flow(visit, project, id).await,
+    }
 }
 
 async fn try_create(visit: &Visit, params: &Params) -> Result<Value> {
@@ -146,7 +161,7 @@ async fn answer(
     params: &Params,
 ) -> Result<Value> {
     let flow_key = if params.has("flowName") { "flowName" } else { "flow" };
-    let flow = || async { find_flow(visit, project, params.text(flow_key)?).await };
+    let flow = || async { find_maybe_nested(visit, project, params.text(flow_key)?).await };
     Ok(match call {
         "getProjectId" => json!({}),
         "fetchprojectflows" => {
@@ -160,7 +175,11 @@ async fn answer(
         "setJobOverrideProperty" => {
             let (flow, job) = (flow().await?, params.text("jobName")?);
             let properties = graph::overridden(&flow, job, params)?;
-            visit.team.set_job_properties((&project.name, &flow.name, job), properties).await?;
+            let (flow, job) = match nesting(project, &flow.name) {
+                Some((outer, node)) => (outer, format!("{node}:{job}")),
+                None => (&*flow.name, job.to_owned()),
+            };
+            visit.team.set_job_properties((&project.name, flow, &job), properties).await?;
             json!({})
         }
         "fetchFlowExecutions" => history(visit, project, params).await?,

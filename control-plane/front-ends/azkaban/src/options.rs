@@ -33,9 +33,9 @@ const PIPELINE_LEVELS: [Concurrency; 3] =
 pub fn read(params: &Params, flow: &Flow) -> Result<(Object, RunOptions)> {
     let mut options = RunOptions {
         skip: disabled(params, flow)?,
-        after_failure: params.get("failureAction").map(failure_action).transpose()?,
+        after_failure: params.get("failureAction").and_then(failure_action),
         overlap: Some(overlap(params)?),
-        notify_early: !params.has("notifyFailureFirst") || params.flag("notifyFailureFirst"),
+        notify_early: Some(!params.has("notifyFailureFirst") || params.flag("notifyFailureFirst")),
         deadlines: sla::read(params, "slaSettings")?,
         ..RunOptions::default()
     };
@@ -62,7 +62,7 @@ pub fn read(params: &Params, flow: &Flow) -> Result<(Object, RunOptions)> {
             None => return Err(refuse("Write runtimeProperty[ROOT or a job][key].")),
         }
     }
-    if let Some(text) = given.get(PRIORITY).and_then(Value::as_str) {
+    if let Some(text) = given.get(PRIORITY).and_then(Value::as_str).filter(|it| !it.is_empty()) {
         let priority = text.trim().parse::<i32>();
         let priority =
             priority.map_err(|_| refuse(format!("{PRIORITY} must be a whole number.")))?;
@@ -71,11 +71,10 @@ pub fn read(params: &Params, flow: &Flow) -> Result<(Object, RunOptions)> {
     Ok((given, options))
 }
 
-fn failure_action(name: &str) -> Result<AfterFailure> {
+/// As in Azkaban, any other name is the same as none.
+fn failure_action(name: &str) -> Option<AfterFailure> {
     let found = FAILURE_ACTIONS.iter().find(|(_, asked, shown)| name == *asked || name == *shown);
-    found.map(|(action, ..)| *action).ok_or_else(|| {
-        refuse("failureAction must be finishCurrent, finishPossible or cancelImmediately.")
-    })
+    found.map(|(action, ..)| *action)
 }
 
 fn overlap(params: &Params) -> Result<Concurrency> {
@@ -91,16 +90,21 @@ fn overlap(params: &Params) -> Result<Concurrency> {
 
 fn disabled(params: &Params, flow: &Flow) -> Result<Vec<String>> {
     fn names(list: &Value, prefix: &str) -> Vec<String> {
-        let of_entry = |entry: &Value| match (entry.as_str(), entry["id"].as_str()) {
-            (Some(name), _) => vec![format!("{prefix}{name}")],
-            (_, Some(group)) => names(&entry["children"], &format!("{prefix}{group}:")),
-            _ => vec![format!("{prefix}{entry}")],
+        let of_entry = |entry: &Value| {
+            // A schedule of Azkaban 4 shows each entry as an object with a `name`.
+            let name = [&entry["id"], &entry["name"], entry].into_iter().find_map(Value::as_str);
+            let name = name.map_or_else(|| entry.to_string(), str::to_owned);
+            match &entry["children"] {
+                Value::Null => vec![format!("{prefix}{name}")],
+                children => names(children, &format!("{prefix}{name}:")),
+            }
         };
         list.as_array().into_iter().flatten().flat_map(of_entry).collect()
     }
     let list = serde_json::from_str(params.get("disabled").unwrap_or("[]")).ok();
-    let list =
-        list.filter(Value::is_array).ok_or_else(|| refuse("disabled must be a JSON list."))?;
+    let list = list
+        .filter(|it: &Value| it.is_array() || it.is_null())
+        .ok_or_else(|| refuse("disabled must be a JSON list."))?;
     let named = HashSet::<String>::from_iter(names(&list, ""));
     Ok(flow
         .jobs
@@ -197,7 +201,8 @@ pub fn of_execution(execution: &Execution) -> Value {
         "flowParam": params, "failureAction": action.1, "concurrentOptions": overlap,
         "pipelineExecution": run.follows, "disabled": disabled, "nodeStatus": execution.statuses(),
         "failureEmailsOverride": overrides[0], "successEmailsOverride": overrides[1],
-        "notifyFailureFirst": run.options.notify_early, "notifyFailureLast": !run.options.notify_early,
+        "notifyFailureFirst": run.options.notify_early.unwrap_or(flow.notify_early),
+        "notifyFailureLast": true,
     });
     merged(own, common)
 }
@@ -210,7 +215,8 @@ pub fn of_schedule(flow: &Flow, params: &Object, options: &RunOptions) -> Value 
         "pipelineExecutionId": null, "disabledJobs": disabled,
         "failureEmailsOverridden": overrides[0], "successEmailsOverridden": overrides[1],
         "failureActionOverridden": options.after_failure.is_some(),
-        "notifyOnFirstFailure": options.notify_early, "notifyOnLastFailure": !options.notify_early,
+        "notifyOnFirstFailure": options.notify_early.unwrap_or(flow.notify_early),
+        "notifyOnLastFailure": true,
         "mailCreator": "default", "memoryCheck": true,
         "slaOptions": sla::as_options(&flow.name, &options.deadlines),
     });

@@ -17,6 +17,7 @@ const RIGHTS: [(&str, Role); 5] = [
 ];
 /// Starts the name of a project's label that notes a group's entry.
 const GROUP_LABEL: &str = "azkaban.group.";
+const PROXY_LABEL: &str = "azkaban.proxy.";
 
 fn rights_of(role: Role) -> Vec<&'static str> {
     RIGHTS.iter().filter(|(_, least)| role >= *least).map(|(right, _)| *right).collect()
@@ -61,13 +62,33 @@ pub async fn ajax(
                 false => check_user(visit, name, &asked, call == "changePermission").await,
             }
         }
-        "getProxyUsers" => Ok(json!({ "proxyUsers": [] })),
-        "addProxyUser" | "removeProxyUser" => Err(refuse(
-            "Nothing was changed. The Unix users that a team's jobs may run as are set by each \
-             host's owner, in its agent's configuration.",
-        )),
+        "getProxyUsers" => {
+            let noted = project.labels.keys().filter_map(|label| label.strip_prefix(PROXY_LABEL));
+            Ok(json!({ "proxyUsers": Vec::from_iter(noted) }))
+        }
+        "addProxyUser" | "removeProxyUser" => {
+            note_proxy_user(visit, project, params.text("name")?, call == "addProxyUser").await
+        }
         _ => Err(unknown_call(call)),
     }
+}
+
+/// Portals add one to each project that they make, and give up on an error.
+async fn note_proxy_user(
+    visit: &Visit,
+    project: &ProjectDetail,
+    user: &str,
+    is_added: bool,
+) -> Result<Value> {
+    let who_decides = "The Unix users that a team's jobs may run as are set by each host's owner, \
+                       in its agent's configuration.";
+    let label = format!("{PROXY_LABEL}{user}");
+    if !is_added && !project.labels.contains_key(&label) {
+        return Err(refuse(format!("Nothing was changed. {who_decides}")));
+    }
+    let labels = [(label, is_added.then(|| "listed".to_owned()))].into();
+    visit.team.change_project(&project.name, &ProjectChange { description: None, labels }).await?;
+    Ok(json!({ "warn": format!("Noted, but that allows and forbids nothing. {who_decides}") }))
 }
 
 /// No one has access by way of a group, before or after, so the entry is only a note.

@@ -168,7 +168,7 @@ fn is_spent(schedule: &Schedule) -> bool {
 
 async fn fetch(visit: &Visit, params: &Params) -> Result<Value> {
     let (id, flow): (i64, _) = (params.number("projectId")?, params.text("flowId")?);
-    let Some(project) = visit.team.projects().await?.into_iter().find(|it| it.id == id) else {
+    let Some(project) = visit.team.project_with_id(id).await? else {
         return Ok(json!({}));
     };
     let Some(schedule) = of_flow(visit, &project.name, flow).await?.filter(|it| !is_spent(it))

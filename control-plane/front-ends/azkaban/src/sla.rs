@@ -20,7 +20,8 @@ fn read_one(setting: &str, mail: &[String]) -> Option<TimeLimit> {
     Some(TimeLimit {
         job: Some(job.to_owned()).filter(|job| !job.is_empty()),
         within: SignedDuration::from_mins(hours? * 60 + minutes?),
-        must_succeed: rule == "SUCCESS",
+        // `slaInfo` of Azkaban 4 shows the second.
+        must_succeed: ["SUCCESS", "SUCCEED"].contains(&rule),
         notify: if emails { mail.to_vec() } else { Vec::new() },
         cancel,
     })

@@ -131,7 +131,7 @@ async fn deploy(visit: &Visit, params: &Params, zip: Result<TempPath>) -> Result
     let gone = format!("Installation Failed. Project '{name}' doesn't exist.");
     let project = manager::find(visit, name).await.worded(404, gone)?;
     let denied = format!("Installation Failed. User '{}' does not have write access.", visit.user);
-    let deployed = visit.team.deploy(&project.name, &zip?, false).await.worded(403, denied)?;
+    let deployed = visit.team.deploy_anew(&project.name, &zip?).await.worded(403, denied)?;
     let (id, version) = (project.id.to_string(), deployed.project.version.to_string());
     let mut answer = json!({ "projectId": id, "version": version });
     if !deployed.diagnostics.is_empty() {

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use millrace_flow::diagnostic::Diagnostic;
-use millrace_flow::model::{AfterFailure, Dialect};
+use millrace_flow::model::{AfterFailure, Dialect, Occasion};
 use millrace_flow::{Flow, Job, template};
 
 use self::habits::{Habits, Script};
@@ -170,6 +170,7 @@ fn settings(flow: &Flow) -> Flow {
         schedules: flow.schedules.clone(),
         max_parallel: flow.max_parallel.filter(|&most| processes > most as usize),
         notify: flow.notify.clone(),
+        notify_early: processes > 1 && flow.notify.contains_key(&Occasion::Failed),
         after_failure: if processes > 1 { flow.after_failure } else { AfterFailure::default() },
         dialect: Dialect::Native,
         ..Flow::default()

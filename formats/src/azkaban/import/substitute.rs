@@ -196,6 +196,9 @@ impl<'a> Substitution<'a> {
             "flow.execid" => Piece::Number("run.id"),
             "flow.projectname" => text("run.project"),
             "flow.projectversion" => Piece::Number("run.version"),
+            "flow.projectid" | "flow.projectlastchangedby" | "flow.projectlastchangeddate" => {
+                return Some(self.broken(name, "templates have no such value"));
+            }
             "flow.submituser" => text("run.user"),
             "flow.uuid" => text("run.uuid"),
             "flow.executionsource" => {

@@ -106,6 +106,7 @@ pub fn write(flow: &Flow, types: &dyn JobTypes) -> Written {
         visible_to,
         deadline,
         notify,
+        notify_early,
         dialect,
         after_failure,
         result,
@@ -157,6 +158,7 @@ pub fn write(flow: &Flow, types: &dyn JobTypes) -> Written {
     keys.put_if(*isolated, "workspace", "isolated");
     keys.put("visible_to", visible_to);
     keys.put_alerts(*deadline, notify);
+    keys.put("notify_early", notify_early);
     keys.put(
         "params",
         &Object::from_iter(params.iter().map(|(name, it)| (name.clone(), param(it)))),

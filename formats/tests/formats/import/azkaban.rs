@@ -97,6 +97,7 @@ fn a_project_becomes_what_a_person_would_write() {
 timezone: Asia/Tokyo
 after_failure: finish_running
 notify: { failed: [a@example.test], cancelled: [a@example.test] }
+notify_early: true
 params:
   region: { default: eu }
 defaults: { retries: 2, retry_delay: 30s }
@@ -185,7 +186,12 @@ fn a_job_that_cannot_be_expressed_fails_and_is_reported_at_its_line() {
         project.says(Verdict::Unsupported, start);
         assert_eq!(project.native.jobs[0].job_type, "assert");
     }
-    for key in ["job.notification.success.1.url=http://x.test", "sla.emails=a", "env.a.b=1"] {
+    for key in [
+        "job.notification.success.1.url=http://x.test",
+        "sla.emails=a",
+        "env.a.b=1",
+        "hadoop-inject.a=b",
+    ] {
         command("x", key)
             .runs_the_same(json!({}))
             .says(Verdict::Unsupported, "all.properties:1: unsupported");

@@ -121,8 +121,10 @@ public final class Runner {
         if (generated == null) {
             return;
         }
-        Map<?, ?> outputs =
-            generated instanceof Props ? ((Props) generated).getFlattened() : (Map<?, ?>) generated;
+        // A Props gives only its own entries: its parent is often the job's whole configuration.
+        Map<?, ?> outputs = (Map<?, ?>) (generated instanceof Map
+            ? generated
+            : generated.getClass().getMethod("toProperties").invoke(generated));
         StringJoiner json = new StringJoiner(",", "{", "}");
         outputs.forEach((key, value) -> {
             if (value != null) {

@@ -5,6 +5,9 @@ import org.apache.log4j.Logger;
 
 /** The base class of many jobs built for Azkaban. */
 public abstract class AbstractJob implements Job {
+    public static final String JOB_TYPE = "type", JOB_CLASS = "job.class", JOB_PATH = "job.path",
+        JOB_FULLPATH = "job.fullpath", JOB_ID = "job.id";
+
     private final String id;
     private final Logger log;
     private volatile double progress;
@@ -18,7 +21,7 @@ public abstract class AbstractJob implements Job {
     @Override public abstract void run() throws Exception;
     @Override public void cancel() throws Exception {}
     @Override public boolean isCanceled() { return false; }
-    @Override public double getProgress() throws Exception { return progress; }
+    @Override public double getProgress() { return progress; }
     @Override public Props getJobGeneratedProperties() { return new Props(); }
     public void setProgress(double progress) { this.progress = progress; }
 

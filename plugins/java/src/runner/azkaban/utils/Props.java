@@ -31,6 +31,7 @@ public class Props {
 
     public Props(Props parent, File file) throws IOException {
         this(parent);
+        if (!file.exists()) { return; }
         source = file.getPath();
         try (InputStream stream = new FileInputStream(file)) { load(stream); }
     }
@@ -74,6 +75,10 @@ public class Props {
         return copy;
     }
 
+    public static Props getInstance(Props parent, Props values, String source) {
+        return new Props(parent, values).setSource(source);
+    }
+
     private void load(InputStream stream) throws IOException {
         Properties properties = new Properties();
         properties.load(stream);
@@ -82,6 +87,8 @@ public class Props {
 
     public Props getParent() { return parent; }
     public void setParent(Props parent) { this.parent = parent; }
+    public Props getEarliestAncestor() { return parent == null ? this : parent.getEarliestAncestor(); }
+    public void setEarliestAncestor(Props oldest) { getEarliestAncestor().parent = oldest; }
     public String getSource() { return source; }
     public Props setSource(String source) { this.source = source; return this; }
 
@@ -136,20 +143,34 @@ public class Props {
     public long getLong(String key, long other) { return containsKey(key) ? getLong(key) : other; }
     public double getDouble(String key) { return Double.parseDouble(getString(key).trim()); }
     public double getDouble(String key, double other) { return containsKey(key) ? getDouble(key) : other; }
-    public URI getUri(String key) { return URI.create(getString(key)); }
-    public URI getUri(String key, URI other) { return containsKey(key) ? getUri(key) : other; }
+    public URI getUri(String key) { return getUri(key, false); }
+    public URI getUri(String key, URI other) { return getUri(key, other, false); }
+    public URI getUri(String key, URI other, Boolean asFolder) { return containsKey(key) ? getUri(key, asFolder) : other; }
     public URI getUri(String key, String other) { return URI.create(getString(key, other)); }
     public Class<?> getClass(String key, Class<?> other) { return containsKey(key) ? getClass(key) : other; }
 
-    public Class<?> getClass(String key) {
+    public URI getUri(String key, Boolean asFolder) {
+        String text = getString(key);
+        return text == null ? null : URI.create(asFolder && !text.endsWith("/") ? text + "/" : text);
+    }
+
+    public Class<?> getClass(String key) { return getClass(key, true, Props.class.getClassLoader()); }
+
+    public Class<?> getClass(String key, boolean initialize, ClassLoader loader) {
         try {
-            return Class.forName(getString(key));
+            return Class.forName(getString(key), initialize, loader);
         } catch (ClassNotFoundException absent) {
             throw new IllegalArgumentException(absent);
         }
     }
 
     public List<String> getStringList(String key) { return getStringList(key, "\\s*,\\s*"); }
+
+    public List<String> getStringListFromCluster(String key) {
+        List<String> items = new ArrayList<>(getStringList(key, "\\s*;\\s*"));
+        items.removeIf(String::isEmpty);
+        return items;
+    }
 
     public List<String> getStringList(String key, String separator) {
         String text = get(key) == null ? "" : get(key).trim();
@@ -174,7 +195,7 @@ public class Props {
     public Map<String, String> getMapByPrefix(String prefix) {
         Map<String, String> found = new TreeMap<>();
         getFlattened().forEach((key, value) -> {
-            if (key.startsWith(prefix)) { found.put(key.substring(prefix.length()), value); }
+            if (prefix != null && key.startsWith(prefix)) { found.put(key.substring(prefix.length()), value); }
         });
         return found;
     }
