@@ -31,6 +31,7 @@ mod literal_values;
 mod local;
 mod logs;
 mod lost_hosts;
+mod oozie;
 mod plugins;
 mod pools;
 mod projects;

@@ -53,12 +53,16 @@ pub enum Command {
 
 #[derive(Args, Default)]
 pub struct Params {
-    /// A value for one of the flow's parameters
+    /// A value for one of the flow's parameters, or an Oozie job property
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = pair)]
     params: Vec<Pair>,
 }
 
 impl Params {
+    pub fn pairs(&self) -> &[Pair] {
+        &self.params
+    }
+
     pub fn to_object(&self) -> Object {
         object(&self.params)
     }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use millrace_flow::job_type::Manifest;
 use millrace_flow::names;
+use millrace_formats::oozie::{self, Submission};
 use millrace_formats::{Bundle, JobTypes, Project, plugin};
 use millrace_protocol::api::Deployed;
 use millrace_protocol::client::TeamClient;
 
+use crate::args::Params;
 use crate::failure::{Failure, Outcome};
 
 /// The folder's name, or the zip's without its ending.
@@ -24,21 +26,44 @@ pub fn local_name(path: &Path) -> String {
     name(path).unwrap_or_else(|| "project".into())
 }
 
-pub async fn deploy(team: &TeamClient, name: &str, path: &Path, paused: bool) -> Outcome<Deployed> {
+/// `params` are an Oozie application's job properties, and nothing to any other project.
+pub async fn deploy(
+    team: &TeamClient,
+    name: &str,
+    path: &Path,
+    paused: bool,
+    params: &Params,
+) -> Outcome<Deployed> {
+    let submission = submission(params);
     let scratch = scratch()?;
     let (source, target) = (path.to_owned(), scratch.path().join("project.zip"));
-    let zipping = tokio::task::spawn_blocking(|| zip(source, target));
+    let zipping = tokio::task::spawn_blocking(move || zip(source, target, &submission));
     let zip = zipping.await.context("cannot pack the project")??;
     team.deploy(name, &zip, paused).await.map_err(|error| Failure::from(error).in_project(path))
 }
 
-fn zip(source: PathBuf, target: PathBuf) -> Outcome<PathBuf> {
+fn zip(source: PathBuf, target: PathBuf, submission: &Submission) -> Outcome<PathBuf> {
     let mut bundle = Bundle::open(&source)?;
-    if bundle.is_zip() {
+    if oozie::recognises(&mut bundle) {
+        submission.write_zip(&mut bundle, &target)?;
+        return Ok(target);
+    } else if bundle.is_zip() {
         return Ok(source);
     }
     bundle.write_zip(&target)?;
     Ok(target)
+}
+
+/// As Oozie's client does, it names the Unix user.
+pub fn submission(params: &Params) -> Submission {
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    Submission { properties: params.pairs().iter().cloned().collect(), user, is_whole: false }
+}
+
+/// The flow to run when none is chosen, if the project's format has such a thing.
+pub fn main_flow(path: &Path, params: &Params) -> Option<String> {
+    let mut bundle = Bundle::open(path).ok()?;
+    oozie::recognises(&mut bundle).then(|| oozie::load(&mut bundle, &submission(params)))?.main_flow
 }
 
 /// A folder that only this user can enter, removed when it is dropped.
@@ -69,7 +94,10 @@ impl BundledTypes {
         })
     }
 
-    pub fn load(&self, bundle: &mut Bundle) -> Project {
+    pub fn load(&self, bundle: &mut Bundle, params: &Params) -> Project {
+        if oozie::recognises(bundle) {
+            return oozie::load(bundle, &submission(params));
+        }
         millrace_formats::load(bundle, self)
     }
 }

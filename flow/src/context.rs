@@ -62,6 +62,9 @@ pub struct Context {
     pub job: String,
     /// From 1.
     pub attempt: u32,
+    /// When the attempt began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
     /// In a job with `for_each`.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub item: Option<Value>,
@@ -97,6 +100,16 @@ fn even_if_null<'de, D: serde::Deserializer<'de>>(present: D) -> Result<Option<V
 pub struct Upstream {
     pub state: JobState,
     pub outputs: Arc<Object>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<Failure>>,
+}
+
+/// Of a job that has failed for good.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: Option<String>,
+    pub exit_code: Option<i32>,
+    pub at: Option<Timestamp>,
 }
 
 /// Text that debug output never shows.

@@ -163,7 +163,7 @@ impl Graph {
     pub fn preview_context(&self, job: JobIndex, run: Arc<RunFacts>) -> Context {
         let start =
             Context { run_started_at: run.logical_date, run, attempt: 1, ..Context::default() };
-        let succeeded = |_| Upstream { state: JobState::Succeeded, outputs: Arc::default() };
+        let succeeded = |_| Upstream { state: JobState::Succeeded, ..Upstream::default() };
         self.attempt_context(job, start, &BTreeMap::new(), succeeded)
     }
 

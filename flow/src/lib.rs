@@ -5,6 +5,7 @@ pub mod context;
 pub mod cron;
 pub mod dating;
 pub mod diagnostic;
+pub mod el;
 pub mod graph;
 pub mod handover;
 pub mod job_type;

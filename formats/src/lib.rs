@@ -10,6 +10,7 @@ pub mod graph;
 pub mod import;
 mod links;
 mod native;
+pub mod oozie;
 mod outlook;
 mod places;
 pub mod plugin;
@@ -58,6 +59,8 @@ pub struct Project {
     pub plugins: Vec<plugin::Packaged>,
     pub diagnostics: Vec<Diagnostic>,
     pub places: Places,
+    /// The flow that the others only serve, if the format says.
+    pub main_flow: Option<String>,
 }
 
 impl Project {
@@ -78,6 +81,9 @@ impl Project {
 
 /// Reads every flow of a bundle, whatever its format, and finds every mistake.
 pub fn load(bundle: &mut Bundle, types: &dyn JobTypes) -> Project {
+    if oozie::recognises(bundle) {
+        return oozie::load(bundle, &oozie::Submission::default());
+    }
     let mut report = Report::default();
     let mut catalog = Catalog::new(bundle, types, &mut report);
     let mut places = Places::default();
@@ -110,5 +116,11 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes) -> Project {
     if !report.is_full() {
         links::check(&flows, &places, &mut report);
     }
-    Project { flows, plugins: catalog.plugins, diagnostics: report.finish(), places }
+    Project {
+        flows,
+        plugins: catalog.plugins,
+        diagnostics: report.finish(),
+        places,
+        main_flow: None,
+    }
 }

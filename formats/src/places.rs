@@ -29,6 +29,8 @@ pub(crate) struct FlowPlaces {
     pub file: String,
     /// Whether it was read with no mistake, so that what it lacks is really not there.
     pub is_sound: bool,
+    /// Its source would run the times that passed before it was deployed.
+    pub owes_the_past: bool,
     /// These two are in the order of the flow's own lists.
     pub schedules: Vec<Place>,
     pub start_on: Vec<Place>,

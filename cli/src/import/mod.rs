@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use millrace_flow::diagnostic::Diagnostic;
 use millrace_formats::import::{self, Source};
-use millrace_formats::{Bundle, azkaban, crontab};
+use millrace_formats::{Bundle, azkaban, crontab, oozie};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome, Status};
@@ -30,6 +30,9 @@ pub enum Command {
     /// Convert a crontab to YAML, with a flow for each line
     #[command(mut_arg("path", |path| path.required(true)))]
     Crontab(Files),
+    /// Convert an Oozie application to YAML
+    #[command(mut_arg("path", |path| path.required(true)))]
+    Oozie(Files),
 }
 
 #[derive(Args)]
@@ -47,6 +50,7 @@ pub fn dispatch(command: Command, team: Option<String>, out: &Output) -> Outcome
             runtime::client(copy::copy(server, team, out))
         }
         Command::Azkaban { files, .. } => convert(azkaban::translate, Bundle::open, files, out),
+        Command::Oozie(files) => convert(oozie::translate, Bundle::open, files, out),
         Command::Crontab(files) => convert(crontab::translate, open_any_file, files, out),
     }
 }

@@ -11,7 +11,7 @@ use millrace_flow::diagnostic::{Diagnostic, Severity};
 use millrace_flow::model::StartOn;
 use millrace_flow::ticks::Ticks;
 use millrace_flow::{Flow, Object, names, time};
-use millrace_formats::{Bundle, Project};
+use millrace_formats::{Bundle, Project, oozie};
 use serde::Serialize;
 
 use crate::args::Params;
@@ -65,9 +65,11 @@ pub fn check(args: CheckArgs, out: &Output) -> Outcome {
     let today =
         after(&TimeZone::UTC).map_err(|cause| Failure::invalid(format!("--after: {cause}")))?;
 
+    let mut is_oozie = false;
     let mut project = match Bundle::open(&args.path) {
         Ok(mut bundle) => {
-            let mut project = BundledTypes::read()?.load(&mut bundle);
+            let mut project = BundledTypes::read()?.load(&mut bundle, &args.params);
+            is_oozie = oozie::recognises(&mut bundle);
             // A server reads every entry of a zip, and refuses one that is damaged or too large.
             let damage = args.path.is_file().then(|| bundle.digest().err()).flatten();
             let damage = damage.filter(|damage| !project.diagnostics.contains(damage));
@@ -84,7 +86,7 @@ pub fn check(args: CheckArgs, out: &Output) -> Outcome {
     if !out.is_json() {
         out.diagnostics(&project.diagnostics, Some(&args.path));
     }
-    out.answer(&checked, || in_words(&checked));
+    out.answer(&checked, || in_words(&checked, is_oozie));
     Ok(if project.has_errors() { Status::Invalid } else { Status::Success })
 }
 
@@ -158,12 +160,15 @@ fn describe<'a>(
     }
 }
 
-fn in_words(checked: &Checked) -> String {
+/// An Oozie application often lacks files that are on its cluster, so errors do not hide its flows.
+fn in_words(checked: &Checked, is_oozie: bool) -> String {
     let errors =
         checked.diagnostics.iter().filter(|found| found.severity == Severity::Error).count();
     let warnings = count(checked.diagnostics.len() - errors, "warning");
-    if errors > 0 {
-        return format!("{}, {warnings}.", count(errors, "error"));
+    let errors_in_words = if errors > 0 { count(errors, "error") } else { "No errors".into() };
+    let summary = format!("{errors_in_words}, {warnings}.");
+    if errors > 0 && !is_oozie {
+        return summary;
     }
     let mut text = String::new();
     for (name, flow) in &checked.flows {
@@ -178,5 +183,5 @@ fn in_words(checked: &Checked) -> String {
             next => format!("  Next: {}\n", next.join("\n        ")),
         };
     }
-    text + &format!("No errors, {warnings}.")
+    text + &summary
 }

@@ -45,13 +45,15 @@ struct Planned<'a> {
 pub async fn dry_run(args: &RunArgs, out: &Output) -> Outcome {
     let types = BundledTypes::read()?;
     let mut bundle = Bundle::open(&args.path)?;
-    let mut project = types.load(&mut bundle);
+    let mut project = types.load(&mut bundle, &args.params);
     if project.has_errors() {
         return Err(Failure::mistakes(project.diagnostics).in_project(&args.path));
     }
     out.diagnostics(&project.diagnostics, Some(&args.path));
-    let chosen =
-        choose_flow(args.flow.as_deref(), project.flows.iter().map(|flow| &*flow.name).collect())?;
+    let chosen = choose_flow(
+        args.flow.as_deref().or(project.main_flow.as_deref()),
+        project.flows.iter().map(|flow| &*flow.name).collect(),
+    )?;
     let graph = Graph::new(project.flows.swap_remove(chosen)).map_err(Failure::invalid)?;
     let (facts, logical_date) = facts(args, graph.flow()).map_err(Failure::invalid)?;
     let jobs = chosen_jobs(&graph, &args.jobs)?;

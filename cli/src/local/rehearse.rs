@@ -71,7 +71,7 @@ fn usual_and_named<T: Copy>(settings: &[Setting<T>], usual: T) -> (T, BTreeMap<S
 }
 
 pub fn rehearse(args: RehearseArgs, out: &Output) -> Outcome {
-    let loaded = BundledTypes::read()?.load(&mut Bundle::open(&args.path)?);
+    let loaded = BundledTypes::read()?.load(&mut Bundle::open(&args.path)?, &Default::default());
     if loaded.has_errors() {
         return Err(Failure::mistakes(loaded.diagnostics).in_project(&args.path));
     }

@@ -123,11 +123,15 @@ async fn follow_with_children(team: &TeamClient, run: Run, out: &Output) -> Outc
 async fn deploy(args: &RunArgs, team: &TeamClient, out: &Output) -> Outcome<(String, String)> {
     args.settings.apply(team).await?;
     let deployed =
-        project::deploy(team, &project::local_name(&args.path), &args.path, true).await?;
+        project::deploy(team, &project::local_name(&args.path), &args.path, true, &args.params)
+            .await?;
     out.diagnostics(&deployed.diagnostics, Some(&args.path));
     let mut project = deployed.project;
+    let main =
+        || (project.flows.len() > 1).then(|| project::main_flow(&args.path, &args.params))?;
+    let wanted = args.flow.clone().or_else(main);
     let chosen =
-        choose_flow(args.flow.as_deref(), project.flows.iter().map(String::as_str).collect())?;
+        choose_flow(wanted.as_deref(), project.flows.iter().map(String::as_str).collect())?;
     Ok((project.name, project.flows.swap_remove(chosen)))
 }
 

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
+use millrace_formats::{Bundle, oozie};
 use millrace_protocol::api::{NewProject, Project, ProjectChange, ProjectDetail, Schedule};
 use millrace_protocol::client::TeamClient;
 
 use tokio::io::AsyncWriteExt;
 
+use crate::args::Params;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Entry, Output, Table, inert, instant};
 use crate::project;
@@ -23,6 +25,8 @@ pub struct DeployArgs {
     /// Deploy its schedules paused
     #[arg(long)]
     paused: bool,
+    #[command(flatten)]
+    params: Params,
 }
 
 #[derive(Subcommand)]
@@ -103,7 +107,12 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
             args.path.display()
         ))
     })?;
-    let deployed = project::deploy(team, &name, &args.path, args.paused).await?;
+    if !args.params.pairs().is_empty() && !oozie::recognises(&mut Bundle::open(&args.path)?) {
+        return Err(Failure::invalid(
+            "only an Oozie application is deployed with --param; give it to `millrace start`",
+        ));
+    }
+    let deployed = project::deploy(team, &name, &args.path, args.paused, &args.params).await?;
     if !out.is_json() {
         out.diagnostics(&deployed.diagnostics, Some(&args.path));
     }

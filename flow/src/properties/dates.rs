@@ -7,7 +7,7 @@ pub(super) const ISO: &str = "yyyy-MM-dd'T'HH:mm:ss.SSSXXX";
 
 /// The two give some pattern letters different meanings.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Library {
+pub(crate) enum Library {
     Joda,
     Java,
 }
@@ -99,7 +99,7 @@ fn set_clock(
     i8::try_from(amount).ok().and_then(|amount| set(amount).build().ok()).ok_or_else(out_of_range)
 }
 
-pub(super) fn format(
+pub(crate) fn format(
     time: &ZonedDateTime,
     pattern: &str,
     library: Library,

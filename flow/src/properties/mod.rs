@@ -5,7 +5,7 @@
 
 mod built_in;
 mod callback;
-mod dates;
+pub(crate) mod dates;
 mod expression;
 mod job_types;
 mod loose;

@@ -107,6 +107,11 @@ impl Run {
                     .or_else(|| self.first(jobs, JobState::UpstreamFailed, is_leaf));
                 self.blaming(failed, self.first(jobs, JobState::Cancelled, is_leaf))
             }
+            // It was asked for some jobs only, and they are all that can count.
+            RunResult::EndJobs if jobs.iter().any(|&it| is_end(it) && self.jobs[it].left_out) => {
+                let first = |state| self.first(jobs, state, |_| true);
+                self.blaming(first(JobState::Failed), first(JobState::Cancelled))
+            }
             RunResult::EndJobs => match self.first(jobs, JobState::Cancelled, |_| true) {
                 None => (JobState::Failed, Some("no job with `ends_run` was reached".into())),
                 cancelled => self.blaming(None, cancelled),

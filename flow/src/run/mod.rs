@@ -24,7 +24,7 @@ pub use explain::LOOKS_AGAIN;
 pub use items::Item;
 pub use repair::Redo;
 
-use crate::context::{Context, RunFacts, Upstream};
+use crate::context::{Context, Failure, RunFacts, Upstream};
 use crate::graph::{Graph, JobIndex};
 use crate::model::is_default;
 use crate::options::RunOptions;
@@ -293,7 +293,8 @@ impl Run {
     pub fn context(&self, job: JobIndex, vars: &BTreeMap<String, String>) -> Context {
         let record = &self.jobs[job];
         let item = record.item.as_ref().map(|item| item.value.clone());
-        let base = Context { item, ..self.base_context(record.attempts) };
+        let base =
+            Context { item, started_at: record.started_at, ..self.base_context(record.attempts) };
         let mut context = self
             .graph
             .attempt_context(record.origin(job), base, vars, |other| self.upstream(other));
@@ -331,7 +332,10 @@ impl Run {
     }
 
     fn upstream(&self, job: JobIndex) -> Upstream {
-        Upstream { state: self.jobs[job].state, outputs: self.jobs[job].outputs.clone() }
+        let JobRecord { state, ref outputs, ref reason, exit_code, ended_at, .. } = self.jobs[job];
+        let failure = (state == JobState::Failed)
+            .then(|| Box::new(Failure { reason: reason.clone(), exit_code, at: ended_at }));
+        Upstream { state, outputs: outputs.clone(), failure }
     }
 
     /// The only way that a job's state changes while the run is live.

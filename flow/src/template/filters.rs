@@ -18,6 +18,7 @@ const CHEAP_FILTERS: &[&str] = &[
     "d",
     "date",
     "default",
+    "el",
     "end_of",
     "first",
     "float",
@@ -133,6 +134,7 @@ impl Language {
         environment.add_filter("lines", lines);
         environment.add_filter("trim", trim);
         environment.add_filter("format", format);
+        environment.add_filter("el", el);
         Self { environment, filters: [CHEAP_FILTERS, extra_filters].concat() }
     }
 
@@ -191,6 +193,14 @@ fn from_json(state: &State, value: &Value) -> Result<Value, Error> {
         Ok(json) => Ok(values::from_json(&json)),
         Err(error) => Err(invalid(format!("`{}` is not JSON: {error}", excerpt(text)))),
     }
+}
+
+fn el(state: &State, value: &Value, name: &str, others: Rest<Value>) -> Result<Value, Error> {
+    let arguments = [value].into_iter().chain(others.iter()).map(values::to_json);
+    let mut work = 0;
+    let answer = crate::el::apply(name, &arguments.collect::<Result<Vec<_>, _>>()?, &mut work);
+    state.consume_fuel((work / values::BYTES_PER_FUEL) as u64)?;
+    answer.map(|json| values::from_json(&json)).map_err(invalid)
 }
 
 fn to_json(value: &Value) -> Result<String, Error> {

@@ -13,8 +13,8 @@ pub(super) const ROOTS: [&str; 9] =
 /// These exist only in some places, and a `for` or `with` block may take their names.
 pub(super) const OCCASIONAL_ROOTS: [&str; 2] = ["item", "event"];
 
-const RUN_FACTS: [&str; 8] =
-    ["id", "flow", "kind", "project", "version", "user", "uuid", "workspace"];
+const RUN_FACTS: [&str; 9] =
+    ["id", "flow", "kind", "project", "version", "user", "uuid", "started", "workspace"];
 
 /// What a missing name gives.
 #[derive(Clone, Copy, PartialEq)]
@@ -108,7 +108,7 @@ impl<'s> Compiler<'s, '_> {
         };
         match root {
             "run" => check_attribute(root, key(0), &RUN_FACTS)?,
-            "job" => check_attribute(root, key(0), &["name", "attempt"])?,
+            "job" => check_attribute(root, key(0), &["name", "attempt", "started"])?,
             "params" => {
                 self.references.params.extend(key(0).map(str::to_owned));
                 let checked = self.checked_params.iter().any(|name| Some(name.as_str()) == key(0));
@@ -124,7 +124,11 @@ impl<'s> Compiler<'s, '_> {
             }
             "jobs" => {
                 let job = spelt_out()?;
-                check_attribute(&format!("jobs.{}", excerpt(&job)), key(1), &["state", "outputs"])?;
+                check_attribute(
+                    &format!("jobs.{}", excerpt(&job)),
+                    key(1),
+                    &["state", "outputs", "failure"],
+                )?;
                 self.references.jobs.insert(job);
                 self.origin.unchecked |= key(1) != Some("state");
             }

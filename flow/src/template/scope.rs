@@ -89,7 +89,11 @@ impl<'a> Scope<'a> {
                 let outputs = Value::from_object(Outputs(job.outputs.clone()));
                 Some((
                     name,
-                    Value::from_pairs([("state", job.state.as_str().into()), ("outputs", outputs)]),
+                    Value::from_pairs([
+                        ("state", job.state.as_str().into()),
+                        ("outputs", outputs),
+                        ("failure", Value::from(minijinja::value::Serde(&job.failure))),
+                    ]),
                 ))
             })),
             "run" => {
@@ -101,12 +105,18 @@ impl<'a> Scope<'a> {
                     ("version", Value::from(run.version)),
                     ("user", Value::from(run.user())),
                     ("uuid", Value::from(&run.uuid)),
+                    ("started", time::show_instant(self.context.run_started_at, &zone()?).into()),
                 ];
                 let workspace = self.context.workspace.iter().map(|it| ("workspace", it.into()));
                 Value::from_pairs(facts.into_iter().chain(workspace))
             }
             "job" => {
-                Value::from_pairs([("name", Value::from(job)), ("attempt", Value::from(*attempt))])
+                let started = self.context.started_at.unwrap_or(self.context.run_started_at);
+                Value::from_pairs([
+                    ("name", Value::from(job)),
+                    ("attempt", Value::from(*attempt)),
+                    ("started", time::show_instant(started, &zone()?).into()),
+                ])
             }
             _ => Value::UNDEFINED,
         })

@@ -6,7 +6,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, State, Value};
 use serde_json::Value as Json;
 
-const BYTES_PER_FUEL: usize = 64;
+pub(super) const BYTES_PER_FUEL: usize = 64;
 const MAX_DEPTH: usize = 64;
 
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> Error {

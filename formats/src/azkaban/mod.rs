@@ -15,7 +15,7 @@ mod job_files;
 mod job_type;
 mod link;
 mod pool;
-mod properties_file;
+pub(crate) mod properties_file;
 mod size;
 mod source;
 mod trigger;

@@ -23,6 +23,15 @@ const SAMPLE_BYTES: usize = 16 << 10;
 impl Bundle {
     /// Writes a zip that [`Self::from_zip`] reads as this bundle, or says which limit forbids it.
     pub fn write_zip(&mut self, zip_path: &Path) -> Result<(), Diagnostic> {
+        self.write_zip_with(zip_path, None)
+    }
+
+    /// With one more file at the root, which replaces any of its name.
+    pub(crate) fn write_zip_with(
+        &mut self,
+        zip_path: &Path,
+        added: Option<(&str, &[u8])>,
+    ) -> Result<(), Diagnostic> {
         let name = zip_path.to_string_lossy();
         let file = File::create(zip_path).map_err(|cause| unwritable(&name, cause))?;
         let mut zip = ZipWriter::new(BufWriter::new(file));
@@ -30,9 +39,14 @@ impl Bundle {
             // Says that the lone folder is inside the project and not a wrapper around it.
             zip.add_directory("./", STORE).map_err(|cause| unwritable(&name, cause))?;
         }
+        if let Some((path, content)) = added {
+            zip.start_file(path, STORE).map_err(|cause| unwritable(path, cause))?;
+            zip.write_all(content).map_err(|cause| unwritable(path, cause))?;
+        }
         for (path, entry) in &self.tree.entries {
             let failed = |cause| unwritable(path, cause);
             match entry {
+                _ if added.is_some_and(|added| added.0 == path) => {}
                 Entry::Folder => zip.add_directory(path, STORE).map_err(failed)?,
                 Entry::Link { target, .. } => {
                     zip.add_symlink(path, target, STORE).map_err(failed)?

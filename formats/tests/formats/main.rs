@@ -6,6 +6,7 @@ mod crontab;
 mod import;
 mod mistakes;
 mod native;
+mod oozie;
 mod scheduling;
 mod support;
 mod type_files;

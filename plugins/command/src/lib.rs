@@ -28,6 +28,10 @@ impl JobType for RunCommand {
         progress.done += 1;
 
         if let Err(mut failure) = exit.check() {
+            let last_words = exit.tail.lines().last().filter(|_| with.get("prepare").is_some());
+            if let Some(why) = last_words.and_then(|line| line.strip_prefix("Cannot start: ")) {
+                failure.reason = why.into();
+            }
             if lines > 1 {
                 failure.reason =
                     format!("command {} of {lines}: {}", progress.done, failure.reason);
@@ -46,7 +50,14 @@ impl JobType for RunCommand {
 
 fn launch(with: &With, progress: &Progress) -> Step {
     let mut command = match (with.get("run"), with.get("lines")) {
-        (Some(run), None) if matches!(run.json(), Json::Array(_)) => Command::argv(run.texts()?),
+        (Some(run), None) if matches!(run.json(), Json::Array(_)) => {
+            let mut command = files::prepared(with)?;
+            run.texts()?.into_iter().for_each(|word| _ = command.arg(word));
+            command
+        }
+        _ if with.get("prepare").is_some() => {
+            return Err(Failure::fatal("`prepare` needs a `run` that is a list"));
+        }
         (Some(run), None) => Command::script(run.text()?),
         (None, Some(lines)) => {
             let all = lines.list()?;
@@ -60,8 +71,9 @@ fn launch(with: &With, progress: &Progress) -> Step {
         _ => return Err(Failure::fatal("a command needs either `run` or `lines`")),
     };
     files::set_folder(&mut command, with)?;
-    if let Some(properties) = with.get("properties") {
-        files::attach(&mut command, Some(&properties), &progress.output_file)?;
+    let properties = with.get("properties");
+    if properties.is_some() || with.get("prepare").is_some() {
+        files::attach(&mut command, properties.as_ref(), &progress.output_file)?;
     }
     Ok(Next::exec(command, progress.to_state()))
 }

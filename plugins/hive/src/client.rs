@@ -115,7 +115,8 @@ fn verbatim(with: &With, tag: Option<&str>) -> Result<Command, Failure> {
 }
 
 fn launcher(with: &With) -> Result<Command, Failure> {
-    let mut command = millrace_jvm::launcher("sh", include_str!("launch.sh"));
+    let prepared = millrace_job_files::prepared(with)?;
+    let mut command = millrace_jvm::launcher_after(prepared, "sh", include_str!("launch.sh"));
     match (with.get("principal"), with.get("keytab")) {
         (None, None) => {}
         (Some(principal), Some(keytab)) => {

@@ -4,7 +4,7 @@
 mod tests;
 
 use millrace_job_files as files;
-use millrace_jvm::{capture_error, client, joined, launcher, operand};
+use millrace_jvm::{capture_error, client, joined, launcher_after, operand};
 use millrace_plugin_sdk::{Captured, Exit, Failure, Job, JobType, Next, Step, export};
 
 pub struct Java;
@@ -47,7 +47,7 @@ impl JobType for Java {
         }
         words.extend(list("args")?);
 
-        let mut command = launcher("sh", include_str!("launch.sh"));
+        let mut command = launcher_after(files::prepared(&with)?, "sh", include_str!("launch.sh"));
         for word in ["java".into()].into_iter().chain(words) {
             command.arg(word);
         }

@@ -1,7 +1,26 @@
-//! `cwd` and `properties`, as several job types take them: where a process starts, the file that it
-//! reads properties from, and the one through which a job written for Azkaban passes on outputs.
+//! `prepare`, `cwd` and `properties`, as several job types take them: what is done before a process
+//! starts and where, the file that it reads properties from, and the one for its outputs.
 
 use millrace_plugin_sdk::{Command, Exit, Failure, Json, Setting, With, host, java_properties};
+
+/// A command to which the job's program and arguments are still to be added. The steps of `prepare`
+/// are taken by the same process, so every attempt begins with them.
+pub fn prepared(with: &With) -> Result<Command, Failure> {
+    let Some(steps) = with.get("prepare") else { return Ok(Command::argv([""; 0])) };
+    let mut command = Command::argv(["bash"]);
+    let script = command.private_file(include_str!("prepare.sh"));
+    command.arg(script);
+    for step in steps.list()? {
+        let words = step.texts()?;
+        if words.is_empty() {
+            return Err(step.invalid("is empty"));
+        }
+        command.arg(words.len().to_string());
+        words.into_iter().for_each(|word| _ = command.arg(word));
+    }
+    command.arg("0");
+    Ok(command)
+}
 
 pub fn set_folder(command: &mut Command, with: &With) -> Result<(), Failure> {
     command.cwd = with.get("cwd").map(|cwd| cwd.str().map(Into::into)).transpose()?;

@@ -12,7 +12,12 @@ use millrace_plugin_sdk::{Command, Exit, Failure, Setting, Text};
 /// Runs `script` with the functions of `locate.sh`. It travels as a file, so that the command which
 /// people see is little more than the arguments.
 pub fn launcher(shell: &str, script: &str) -> Command {
-    let mut command = Command::argv([shell]);
+    launcher_after(Command::argv([""; 0]), shell, script)
+}
+
+/// As [`launcher`], added to the words that `command` already has.
+pub fn launcher_after(mut command: Command, shell: &str, script: &str) -> Command {
+    command.arg(shell);
     let file = command.private_file([include_str!("locate.sh"), script].concat());
     command.arg(file);
     command

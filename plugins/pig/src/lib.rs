@@ -1,6 +1,6 @@
 //! `pig`: runs a Pig Latin script, and leaves no YARN application behind if it is cut short.
 
-use millrace_jvm::{capture_error, client, launcher, operand};
+use millrace_jvm::{capture_error, client, launcher_after, operand};
 use millrace_plugin_sdk::{Captured, Exit, Failure, Job, JobType, Next, Step, Text, With, export};
 use millrace_sql_text::plain_setting;
 
@@ -11,7 +11,8 @@ export!(Pig, "manifest.json");
 impl JobType for Pig {
     fn start(job: &Job) -> Step {
         let with = job.with()?;
-        let mut command = launcher("sh", include_str!("launch.sh"));
+        let prepared = millrace_job_files::prepared(&with)?;
+        let mut command = launcher_after(prepared, "sh", include_str!("launch.sh"));
         command.arg("pig");
         // Pig takes these only before any other option.
         for pair in pairs(&with, "conf")? {

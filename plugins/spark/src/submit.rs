@@ -1,7 +1,7 @@
 //! Turns a job's `with` into the commands of `launch.sh`.
 
 use millrace_job_files as files;
-use millrace_jvm::{capture_error, client, joined, launcher};
+use millrace_jvm::{capture_error, client, joined, launcher_after};
 use millrace_plugin_sdk::{Command, Failure, Setting, Text, With, java_properties};
 
 /// Each is the option of the same name, with `-` for `_`.
@@ -10,6 +10,8 @@ const OPTIONS: &str = "master deploy_mode class name queue driver_memory executo
     driver_class_path driver_library_path";
 const LIST_OPTIONS: [&str; 6] =
     ["jars", "files", "py_files", "packages", "archives", "repositories"];
+/// The launcher must know what these say, so `options` may not hold them.
+const OWN_OPTIONS: [&str; 5] = ["--master", "--deploy-mode", "--conf", "-c", "--properties-file"];
 const TAGS: &str = "spark.yarn.tags";
 /// Values from a connection's `conf` are not marked, so a key can also make one a secret.
 const SECRET_WORDS: [&str; 6] =
@@ -18,7 +20,7 @@ const SECRET_WORDS: [&str; 6] =
 const RESERVED: &str = "spark.executorEnv.MILLRACE_APP_TAG";
 
 pub fn submit(with: &With) -> Result<Command, Failure> {
-    let mut command = launch(with)?;
+    let mut command = launch(files::prepared(with)?, with)?;
     command.arg("spark-submit");
     let option = |key: &str| format!("--{}", key.replace('_', "-"));
     for key in OPTIONS.split(' ') {
@@ -36,6 +38,13 @@ pub fn submit(with: &With) -> Result<Command, Failure> {
             return Err(flag.invalid("must be an option's name, such as `verbose`"));
         }
         command.arg(Text::from("--") + flag.text()?);
+    }
+    for word in with.get("options").map_or(Ok(Vec::new()), |words| words.list())? {
+        let name = word.str()?.split('=').next().unwrap_or_default();
+        if OWN_OPTIONS.contains(&name) {
+            return Err(word.invalid("has a key of its own"));
+        }
+        command.arg(word.text()?);
     }
     let mut has_secrets = false;
     for (key, value) in conf(with)? {
@@ -95,7 +104,7 @@ fn capture(command: &mut Command) {
 
 /// Runs `Probe.java`. `driver_id` is used only if `master` is a REST port.
 pub fn probe(with: &With, action: &str, master: &str, driver_id: &str) -> Result<Command, Failure> {
-    let mut command = launch(with)?;
+    let mut command = launch(Command::argv([""; 0]), with)?;
     command.arg(action).arg(Text::value("master", master)).arg(Text::value("id", driver_id));
     (command.quiet, command.keep_stdout) = (true, true);
     for name in ["driver_id", "application_id", "tracking_url"] {
@@ -105,8 +114,8 @@ pub fn probe(with: &With, action: &str, master: &str, driver_id: &str) -> Result
     Ok(command)
 }
 
-fn launch(with: &With) -> Result<Command, Failure> {
-    let mut command = launcher("bash", include_str!("launch.sh"));
+fn launch(before: Command, with: &With) -> Result<Command, Failure> {
+    let mut command = launcher_after(before, "bash", include_str!("launch.sh"));
     if let Some(home) = with.get("spark_home") {
         command.env("SPARK_HOME", home.text()?);
     }

@@ -30,8 +30,9 @@ fn holds(job: &Job, states: &[JobState]) -> bool {
     let outputs =
         json!({ "n": 10, "text": "10", "word": "it's", "empty": "", "flag": true, "a.b": "1.50" });
     let outputs = Arc::new(outputs.as_object().unwrap().clone());
-    let upstream =
-        |(name, &state): (&String, _)| (name.clone(), Upstream { state, outputs: outputs.clone() });
+    let upstream = |(name, &state): (&String, _)| {
+        (name.clone(), Upstream { state, outputs: outputs.clone(), failure: None })
+    };
     let context = Context {
         jobs: job.needs.iter().zip(states).map(upstream).collect(),
         ..Context::default()
