@@ -148,6 +148,27 @@ jobs:
     assert_eq!(run.log("long", ""), server.site.read("written"));
 }
 
+#[test]
+fn an_attempt_that_cannot_be_picked_up_is_not_retried_beside_its_cluster_work() {
+    let server = Server::on_sqlite();
+    let ((team, mut agent), site) = (server.team_with_agent(), &server.site);
+    let flow = "pool: main\njobs: { a: { type: remote, retries: 2, retry_delay: 10ms } }";
+    let remote = crate::stopping::SLOW_TO_GO;
+    team.upload(&[("nightly.flow.yaml", flow), ("remote.type.yaml", remote)]).ok();
+    let run = team.start(json!({}));
+    site.read("polls");
+    agent.signal(Signal::KILL).finish();
+    // With a file in its place, the workspace cannot be made. Before a start, that earns a retry.
+    let workspace = site.read("workspace");
+    std::fs::remove_dir_all(workspace.trim()).unwrap();
+    std::fs::write(workspace.trim(), "").unwrap();
+
+    let _agent = team.agent("sales-1", None);
+    run.ends("failed");
+    assert_has!(run.job("a")["why"], "may still be running: the workspace could not be made");
+    assert_eq!(run.job("a")["attempts"], 1);
+}
+
 fn waiting_on_a_run_survives_a_restart(mut server: Server) {
     let (team, _agent) = server.team_with_agent();
     team.deploy(&long_job());

@@ -1,6 +1,6 @@
 //! `cancelled` means that a job's processes are gone.
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::harness::{AT_GATE, Server, Site, is_alive, until};
@@ -109,4 +109,40 @@ fn a_remote_kill_that_hangs_is_bounded_retried_shown_and_told_until_it_is_settle
     site.open_gate();
     settled.ends("failed");
     assert_has!(settled.job("a")["why"], "timed out");
+}
+
+/// Work on a cluster, which takes its kill and yet goes on until the gate opens.
+pub const SLOW_TO_GO: &str = r#"
+version: 1.0.0
+run: pwd > "$SITE/workspace"
+status: { run: 'echo >> "$SITE/polls"; if [ -e "$SITE/gate" ]; then exit 1; fi; exit 75', poll: 500ms, exit_codes: { 75: wait, 1: fail } }
+cancel: { run: 'true' }
+"#;
+
+#[test]
+#[ignore = "needs over a minute"]
+fn work_that_is_still_there_a_minute_after_its_kill_says_so_and_can_be_forced() {
+    let server = Server::on_sqlite();
+    let ((team, _agent), site) = (server.team_with_agent(), &server.site);
+    let local = r#"echo $PPID > "$SITE/supervisor"; exec sleep 600"#;
+    let jobs = json!({ "remote": { "type": "remote" }, "local": { "run": ["sh", "-c", local] } });
+    let flow = json!({ "pool": "main", "notify": { "lost": ["pager"] }, "jobs": jobs });
+    team.upload(&[("nightly.flow.yaml", &flow.to_string()), ("remote.type.yaml", SLOW_TO_GO)]).ok();
+    let run = team.start(json!({}));
+    site.read("polls");
+    // To the agent, a frozen supervisor looks like one whose KILL has no effect.
+    let supervisor = Pid::from_raw(site.read("supervisor").trim().parse().unwrap()).unwrap();
+    kill_process(supervisor, Signal::STOP).unwrap();
+
+    run.api.post("/cancel", Value::Null).ok();
+    for job in ["remote", "local"] {
+        until("the label", || run.job(job)["why"].to_string().contains("kill unconfirmed"));
+        assert_eq!(run.job(job)["state"], "cancelling");
+    }
+    assert_eq!(team.get("/alerts").items().len(), 2);
+    site.open_gate();
+    run.job_becomes("remote", "cancelled");
+    run.api.post("/cancel", json!({ "force": true })).ok();
+    run.ends("cancelled");
+    assert_has!(run.job("local")["why"], "while its kill was unconfirmed");
 }

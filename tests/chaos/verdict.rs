@@ -71,6 +71,8 @@ fn judge_job(ledger: &Ledger, run: &Acknowledged, job: &str, users: &Users, tall
     assert!(unrecorded.is_none(), "{path} ran with no record: {unrecorded:?}");
     let has_succeeded = told.last().is_some_and(|last| last["state"] == "succeeded");
     assert!(has_succeeded || run.state != "succeeded", "{path} was left out: {told:#?}");
+    let is_repeated = told.iter().rev().skip(1).any(|earlier| earlier["state"] == "succeeded");
+    assert!(!is_repeated, "{path} ran again after it had succeeded: {told:#?}");
 
     for (number, told) in (1..).zip(&told) {
         let written = ledger.attempts.get(&key(number));

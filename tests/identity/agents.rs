@@ -4,7 +4,7 @@ use base64::Engine;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{AT_GATE, Api, Server, until};
+use crate::harness::{AT_GATE, Api, Database, Reply, Server, Site, until};
 
 const LIFETIME: [&str; 2] = ["--credential-lifetime", "1s"];
 
@@ -15,6 +15,20 @@ fn expiry(token: &str) -> i64 {
 
 fn wait_for_expiry(token: &str) {
     until("a token to expire", || jiff::Timestamp::now().as_second() > expiry(token));
+}
+
+/// What the agent saved when it joined.
+fn membership(server: &Server) -> Value {
+    let saved = std::fs::read(server.site.path("sales-1/credential")).unwrap();
+    serde_json::from_slice::<Value>(&saved).unwrap()["joined"].take()
+}
+
+fn as_agent(server: &Server, token: &Value) -> Api {
+    Api { base: format!("{}/agent/v1", server.url), token: token.as_str().unwrap().into() }
+}
+
+fn renew(server: &Server, membership: &Value) -> Reply {
+    as_agent(server, &membership["renewal"]).post("/renew", Value::Null)
 }
 
 #[test]
@@ -28,15 +42,12 @@ fn a_job_outlasts_twenty_credentials_and_an_outage_across_an_expiry() {
     run.job_becomes("a", "running");
     let began = Instant::now();
 
-    let saved = std::fs::read(server.site.path("sales-1/credential")).unwrap();
-    let saved = &serde_json::from_slice::<Value>(&saved).unwrap()["joined"];
-    let as_agent = Api { base: format!("{}/agent/v1", server.url), token: String::new() };
-    let renew = || as_agent.with_token(&saved["renewal"]).post("/renew", Value::Null);
-    let newest = renew().ok()["credential"].clone();
+    let saved = membership(&server);
+    let newest = renew(&server, &saved).ok()["credential"].clone();
     server.stop(Signal::KILL);
     wait_for_expiry(newest.as_str().unwrap());
     server.start_again(&LIFETIME);
-    let stale = as_agent.with_token(&newest).post("/sync", Value::Null).refused(401);
+    let stale = as_agent(&server, &newest).post("/sync", Value::Null).refused(401);
     assert_has!(stale["detail"], "expired");
 
     until("twenty lifetimes to pass", || began.elapsed() > Duration::from_secs(20));
@@ -49,8 +60,26 @@ fn a_job_outlasts_twenty_credentials_and_an_outage_across_an_expiry() {
     assert!(team.get("/audit?refused=true").items().is_empty());
 
     team.delete(&format!("/pools/main/agents/{}", saved["agent"].as_str().unwrap())).ok();
-    renew().refused(401);
+    renew(&server, &saved).refused(401);
     assert_has!(agent.finish().exits(1).stderr, "no longer knows this agent");
+}
+
+#[test]
+fn a_job_that_was_queued_for_longer_than_a_credential_lives_starts_normally() {
+    let server = Server::start_in(Site::new().into(), Database::sqlite(), &LIFETIME);
+    let (team, _agent) = server.team_with_agent();
+    team.deploy_and_start("pool: main\njobs: { a: { type: echo } }").ends("succeeded");
+    team.millrace(&["pool", "hold", "main"]).exits(0);
+    let run = team.deploy_and_start("pool: main\njobs: { a: { run: seq 9000 } }");
+
+    // None that was issued before the job was queued outlives this one.
+    let newest = renew(&server, &membership(&server)).ok();
+    wait_for_expiry(newest["credential"].as_str().unwrap());
+    assert_eq!(run.job("a")["state"], "queued");
+    team.millrace(&["pool", "resume", "main"]).exits(0);
+    run.ends("succeeded");
+    assert_eq!(run.job("a")["attempts"], 1);
+    assert_eq!(run.log("a", "").lines().count(), 9000);
 }
 
 #[test]

@@ -135,6 +135,26 @@ fn an_outage_loses_no_log_on_postgres() {
 }
 
 #[test]
+fn an_idle_agent_stays_until_storage_has_its_logs() {
+    let rig = Rig::folder(Database::sqlite());
+    let team = rig.server.team("sales");
+    let token = team.pool("main");
+    let agent = |name| team.agent_with(name, Some(&token), &["--exit-when-idle", "1s"]);
+    let run = team.deploy_and_start(&outage_flow());
+    let mut owing = agent("owing");
+    run.log_becomes("first", "before\n");
+    rig.take_away();
+    rig.server.site.open_gate();
+    run.ends("succeeded");
+
+    agent("idle-for-less-long").finish().exits(0);
+    assert!(!owing.has_exited());
+    rig.bring_back();
+    owing.finish().exits(0);
+    logs_become_whole(&run);
+}
+
+#[test]
 #[ignore = "needs .ci/services/minio and .ci/services/hdfs"]
 fn storage_that_hangs_is_given_up_on() {
     let hang = |rig: Rig| {

@@ -1,14 +1,15 @@
 //! Has a supervisor run a plugin's command, and turns its outcome into the next event.
 
+use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use millrace_flow::Object;
-use millrace_protocol::agent::Ending;
-use tokio::time::Instant;
+use millrace_protocol::agent::{Ending, KILL_UNCONFIRMED};
+use tokio::time::{Instant, sleep};
 
 use super::checkpoint::{Doing, Running};
-use super::driver::{Driver, Prepared};
+use super::driver::{Driver, Prepared, SLOW_TO_STOP};
 use super::{failure, fatal, message, outputs, settings};
 use crate::account::acting;
 use crate::host::{self, Command, Event};
@@ -58,7 +59,7 @@ impl Driver<'_> {
             exec.record = self.journal.next(!exec.captures.is_empty());
             let on_captured = |captured| self.show_captured(&running, &captured);
             let run = self.services.supervisors.run(&exec, self.limits.cancelled(), on_captured);
-            let error = match run.await {
+            let error = match self.see_end(run).await {
                 Ok(outcome) => break outcome,
                 Err(error) => format!("the agent could not start its command: {error}"),
             };
@@ -77,6 +78,23 @@ impl Driver<'_> {
             self.cause = acting(exec.user.as_ref(), look).unwrap_or_default();
         }
         self.conclude(&running, &exec.record, outcome)
+    }
+
+    /// Waits for a command. A process under `sudo` or on a dead mount outlasts KILL, and its job
+    /// must say so before it can be forced.
+    pub async fn see_end<T>(&self, command: impl Future<Output = T>) -> T {
+        let complain = async {
+            _ = self.limits.bound(pending::<()>()).await;
+            sleep(self.services.config.kill_grace.saturating_add(SLOW_TO_STOP)).await;
+            let why = "a process is still there; it may be another user's, or stuck in the kernel";
+            self.show(Some(format!("{KILL_UNCONFIRMED}: {why}")));
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            ended = command => ended,
+            never = complain => never,
+        }
     }
 
     fn translate(&self, prepared: &Prepared, command: Command) -> Exec {

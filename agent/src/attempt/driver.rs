@@ -31,8 +31,8 @@ use crate::wait::{Backoff, reach};
 
 /// A component of more bytes than this takes long enough that its job should say what it waits for.
 const SLOW_TO_COMPILE: usize = 1 << 20;
-/// Outside work may take this long to stop before its kill counts as unconfirmed.
-const SLOW_TO_STOP: Duration = Duration::from_secs(60);
+/// Work may take this long to stop before its kill counts as unconfirmed.
+pub const SLOW_TO_STOP: Duration = Duration::from_secs(60);
 
 pub struct Driver<'a> {
     pub services: &'a Services,
@@ -79,7 +79,7 @@ impl Limits {
     }
 
     /// What `work` gives, unless a limit is reached while it waits.
-    async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
+    pub async fn bound<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
         tokio::select! {
             biased;
             done = work => Ok(done),
@@ -145,7 +145,7 @@ impl<'a> Driver<'a> {
     async fn steps(&mut self) -> Result<Infallible, Ending> {
         // A recovered command is seen to its end first, so no failure to prepare leaves it running.
         let (mut event, prepared) = match self.recover().await? {
-            Some(event) => (event, self.prepare().await?),
+            Some(event) => (event, self.prepare_again().await?),
             None => {
                 let event = self.begin()?;
                 self.limits.reached().map_or(Ok(()), Err)?;

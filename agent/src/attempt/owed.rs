@@ -35,20 +35,27 @@ impl OwedLogs {
         self.added.notify_one();
         Ok(())
     }
+
+    pub fn has_any(&self) -> bool {
+        self.files().any(|path| parse(&path).is_some())
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path())
+    }
 }
 
 /// Never ends. One log at a time, so an outage costs one call now and then however many wait.
 pub async fn keep_sending_owed(services: Arc<Services>) {
-    let OwedLogs { folder, added } = &services.owed_logs;
+    let owed = &services.owed_logs;
     loop {
-        let files = fs::read_dir(folder).into_iter().flatten().flatten();
-        for path in Vec::from_iter(files.map(|file| file.path())) {
+        for path in Vec::from_iter(owed.files()) {
             if let Some((id, base, sent)) = parse(&path) {
                 Upload::new(&services, id, path.clone(), base).send_from(sent).await;
                 _ = blocking(move || fs::remove_file(path)).await;
             }
         }
-        added.notified().await;
+        owed.added.notified().await;
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use millrace_protocol::agent::Ending;
 
 use super::checkpoint::{Checkpoint, Doing, Memory, Running};
-use super::driver::{Driver, Limits};
+use super::driver::{Driver, Limits, Prepared};
 use super::fate::{Fate, Trace};
 use super::{failure, fatal};
 use crate::host::Event;
@@ -47,6 +47,18 @@ impl Driver<'_> {
         }
         self.limits = limits;
         Ok(None)
+    }
+
+    /// Without its job type, nobody can tell whether the attempt's work is done or still goes on
+    /// elsewhere. So a failure here allows no retry.
+    pub async fn prepare_again(&self) -> Result<Prepared, Ending> {
+        self.prepare().await.map_err(|ending| match ending {
+            Ending::Failed { reason, .. } => fatal(format!(
+                "its agent restarted and cannot pick it up, so any work that it started elsewhere \
+                 may still be running: {reason}"
+            )),
+            ending => ending,
+        })
     }
 
     /// Nothing if the record's command was never started.
@@ -96,7 +108,8 @@ impl Driver<'_> {
     async fn adopt(&self, supervisor: &str, record: &Path, running: &Running) -> Outcome {
         let on_captured = |captured| self.show_captured(running, &captured);
         let stop = self.limits.cancelled();
-        self.services.supervisors.adopt(supervisor, record, &self.tag, stop, on_captured).await
+        let supervisors = &self.services.supervisors;
+        self.see_end(supervisors.adopt(supervisor, record, &self.tag, stop, on_captured)).await
     }
 
     pub fn lose_to_reboot(&mut self, captured: Captured) -> Event {

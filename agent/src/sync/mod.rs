@@ -103,6 +103,7 @@ impl<'a> Loop<'a> {
                 !(self.running.is_empty() && self.journals.is_empty())
                     || self.ledger.has_results()
                     || !self.services.areas.unreleased().is_empty()
+                    || self.services.owed_logs.has_any()
             };
             if self.idle.observe(is_busy) {
                 return Ok(());
