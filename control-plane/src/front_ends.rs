@@ -1,4 +1,4 @@
-//! Serving the web UI and the Azkaban and Oozie endpoints. Each is a client of the REST API, called
+//! Serving the web UI and the Azkaban endpoints. Each is a client of the REST API, called
 //! in process, so none can go round its access checks, limits or audit trail.
 
 use axum::Router;
