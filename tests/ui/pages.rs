@@ -84,6 +84,7 @@ fn an_operator_steers_a_run_and_a_viewer_cannot() {
         assert_has!(refused.html, "needs the role operator");
     }
     assert!(!viewer.get(&page).ok().contains("/cancel"));
+    assert!(!viewer.get(&format!("{page}/jobs/sign")).ok().contains("/approve"));
     assert_eq!(viewer.get(&format!("{FLOW}/source")).status, 403);
     assert_has!(viewer.get("/ui/teams/other").leads_to(), "/ui/login");
 
@@ -104,6 +105,56 @@ fn an_operator_steers_a_run_and_a_viewer_cannot() {
     assert_eq!(run.api.get("").ok()["reruns"], 0);
     operator.submit(&mark, &[("state", "succeeded")]).leads_to();
     run.ends("succeeded");
+}
+
+#[test]
+fn a_failure_that_was_allowed_does_not_hide_the_one_that_failed_the_run() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let run = team.deploy_and_start(
+        "pool: main\njobs: { extra: { run: exit 1, allow_failure: true }, \
+         load: { needs: [extra], for_each: [{ table: 订单 }], run: exit 1 } }",
+    );
+    run.ends("failed");
+    let (mut viewer, page) =
+        (Visitor::member(&server, &team, "viewer"), format!("{HOME}/runs/{}", run.id));
+    let html = viewer.get(&page).ok();
+    assert_has!(between(&html, "card trouble", "</h2>"), "订单");
+    assert_has!(viewer.get(&format!("{page}/jobs/load")).ok(), format!("{page}?q=load#jobs"));
+}
+
+#[test]
+fn a_run_leads_to_the_runs_that_failed_it_or_hold_it_up() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    for (flow, job) in [
+        ("load", "run: exit 1"),
+        ("calls", "type: flow, with: { flow: load }"),
+        ("waits", "type: wait_flow, with: { flow: load }"),
+    ] {
+        server.site.write(
+            &format!("shop/{flow}.flow.yaml"),
+            format!("pool: main\njobs: {{ a: {{ {job} }} }}"),
+        );
+    }
+    team.millrace(&["deploy", server.site.path("shop").to_str().unwrap()]).exits(0);
+    let start = |flow: &str| {
+        let request = json!({ "date": "2026-03-10" });
+        team.run(&team.post(&format!("/projects/shop/flows/{flow}/runs"), request).ok())
+    };
+    let calls = start("calls");
+    calls.ends("failed");
+    let child = calls.api.get("/jobs/a").ok()["outputs"]["run"].as_i64().unwrap();
+    let waits = start("waits");
+    waits.job_becomes("a", "waiting");
+
+    let mut viewer = Visitor::member(&server, &team, "viewer");
+    let link = format!(r#"href="{HOME}/runs/{child}""#);
+    for path in [calls.id.to_string(), format!("{}/jobs/a", calls.id), waits.id.to_string()] {
+        eventually("a link to the run that failed", || {
+            viewer.get(&format!("{HOME}/runs/{path}")).ok().contains(&link).then_some(())
+        });
+    }
 }
 
 #[test]

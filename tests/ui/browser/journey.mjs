@@ -25,6 +25,8 @@ await inChromium(async (open) => {
   await press(page, "button", "Start run");
   await page.locator(".node.s-running").waitFor();
   const run = page.url();
+  // Dragging the graph by a box does not open that box.
+  await page.locator(".node").first().dragTo(page.locator(".node").first(), { sourcePosition: { x: 20, y: 20 }, targetPosition: { x: 60, y: 20 } });
   await page.getByLabel("Find a job").fill("half typed");
 
   const watcher = await open();

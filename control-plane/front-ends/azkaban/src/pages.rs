@@ -48,8 +48,10 @@ fn page(head: &Parts, content: &str) -> Response {
 }
 
 /// Clients know it by its comment, or by the whole line of its script, which is never loaded.
+/// A browser that was given only the server's address goes on to the web UI.
 pub fn login(head: &Parts) -> Response {
-    let content = "<div class=\"login\">\n<p>You are not logged in.</p>\n<template>\n  \
+    let content = "<meta http-equiv=\"refresh\" content=\"0; url=/ui\">\n\
+        <div class=\"login\">\n<p>You are not logged in.</p>\n<template>\n  \
         <script type=\"text/javascript\" src=\"/js/azkaban/view/login.js\"></script>\n\
         </template>\n</div><!-- /.login -->\n";
     page(head, content)

@@ -43,6 +43,14 @@ on("wheel", ".canvas", (canvas, event) => {
   zoom(canvas, scaleOf(canvas) * Math.exp(-event.deltaY / 300), event.clientX - view.x, event.clientY - view.y);
 }, { passive: false });
 
+let dragged = 0;
+on("pointerdown", ".canvas", () => (dragged = 0));
+on("dragstart", ".canvas", (_, event) => event.preventDefault());
 on("pointermove", ".canvas", (canvas, event) => {
-  if (event.pointerType === "mouse" && event.buttons === 1) canvas.scrollBy(-event.movementX, -event.movementY);
+  if (event.pointerType !== "mouse" || event.buttons !== 1) return;
+  dragged += Math.hypot(event.movementX, event.movementY);
+  canvas.scrollBy(-event.movementX, -event.movementY);
 });
+
+// A box that is dragged stays under the pointer, so letting go would open it. Enter has no `detail`.
+on("click", ".canvas a", (_, event) => event.detail > 0 && dragged > 5 && event.preventDefault());

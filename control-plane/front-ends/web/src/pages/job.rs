@@ -15,7 +15,7 @@ use millrace_protocol::client::{self, LogQuery};
 use regex::Regex;
 
 use super::parts;
-use super::run::awaits_approval;
+use super::run::{awaits_approval, child_run};
 use crate::failure::{Result, render};
 use crate::links;
 use crate::log::{self, Findings, Painter, Place, Source, Window};

@@ -6,6 +6,7 @@ use askama::Template;
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
+use millrace_flow::model::FailureEffect;
 use millrace_flow::{JobState, RunState};
 use millrace_protocol::api::{Flow, Job, Run, RunChanges, Step};
 use millrace_protocol::client::TeamClient;
@@ -55,6 +56,22 @@ pub fn awaits_approval(job: &Job) -> bool {
     job.job_type == "approval" && job.state == JobState::Waiting
 }
 
+/// The run that a `flow` job has started.
+pub fn child_run(job: &Job) -> Option<i64> {
+    job.outputs.get("run").filter(|_| job.job_type == "flow")?.as_i64()
+}
+
+/// What a job of a `for_each` works on, if its name has only a position.
+fn unnamed_item(job: &Job) -> Option<String> {
+    let item = show::value(job.item.as_ref()?);
+    (!job.name.ends_with(&format!("[{item}]"))).then(|| format!("{item:.80}"))
+}
+
+/// Another team's flow is named `team/project/flow`, and its runs have no page in this team.
+fn is_own(step: &Step) -> bool {
+    step.flow.as_deref().is_some_and(|flow| flow.matches('/').count() == 1)
+}
+
 async fn troubles(team: &TeamClient, run: i64, flow: &Flow, jobs: &[Job]) -> Vec<Trouble> {
     let groups = flow.jobs.iter().filter(|job| job.is_group).map(|job| job.name.as_str());
     let mut containers = HashSet::<&str>::from_iter(groups);
@@ -63,7 +80,10 @@ async fn troubles(team: &TeamClient, run: i64, flow: &Flow, jobs: &[Job]) -> Vec
         let is_troubled = matches!(job.state, JobState::Failed | JobState::Lost);
         (is_troubled || awaits_approval(job)) && !containers.contains(job.name.as_str())
     }));
-    troubled.sort_by_key(|job| (!awaits_approval(job), job.ended_at));
+    let tolerated = flow.jobs.iter().filter(|job| job.failure != FailureEffect::FailsRun);
+    let tolerated = HashSet::<&str>::from_iter(tolerated.map(|job| job.name.as_str()));
+    troubled
+        .sort_by_key(|job| (!awaits_approval(job), tolerated.contains(job.origin()), job.ended_at));
     let mut troubles = Vec::new();
     for job in troubled.into_iter().take(MOST_TROUBLES) {
         let source =
