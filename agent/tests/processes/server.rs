@@ -40,6 +40,7 @@ impl Server {
     pub async fn listen(&self) -> String {
         let routes = Router::new()
             .route("/join", post(join))
+            .route("/renew", post(join))
             .route("/sync", post(sync))
             .route("/assignments/{id}/log", put(log))
             .route("/assignments/{id}/{file}", get(download));
