@@ -93,6 +93,8 @@ async fn slot_time_is_counted_by_day_and_outlives_a_restart(mut rig: Rig) {
     let started = rig.sync(&mut agent, &[]).await;
     rig.wait(35).await;
     rig.sync(&mut agent, &started[..1]).await;
+    // A crash loses what is unsaved, and how much that is depends on when other timers fire.
+    rig.turn(|scheduler| scheduler.save_usage()).await;
     rig.restart_after(0).await;
     rig.wait(3).await;
     rig.sync(&mut agent, &started[1..]).await;
