@@ -32,5 +32,5 @@ done
         --profile plugin --target wasm32-unknown-unknown --target-dir "$target_dir"
 )
 
-"${CARGO:-cargo}" run --quiet --package millrace-plugins --example package -- \
-    "$target_dir/wasm32-unknown-unknown/plugin"
+# Naming no package keeps the workspace's features, so what the tests have built is used again.
+"${CARGO:-cargo}" run --quiet --example package -- "$target_dir/wasm32-unknown-unknown/plugin"
