@@ -27,13 +27,13 @@ pub(super) enum Quoting {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Place {
     pub(super) quoting: Quoting,
-    /// The `\` or `$` just before the value would act on what replaces it.
-    pub(super) follows_escape: bool,
+    /// The `$`, `\` or both just before the value, which would act on what replaces it.
+    pub(super) lead: &'static str,
 }
 
 impl From<Quoting> for Place {
     fn from(quoting: Quoting) -> Self {
-        Self { quoting, follows_escape: false }
+        Self { quoting, lead: "" }
     }
 }
 

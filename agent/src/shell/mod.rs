@@ -4,6 +4,7 @@
 //! text, so a misjudged quote can garble a value but not run it. Parsing decides how to quote each
 //! reference, and finds the places where text is parsed again, which take only harmless values.
 
+mod builtins;
 mod findings;
 mod programs;
 mod rule;
@@ -22,7 +23,7 @@ use std::sync::LazyLock;
 
 use self::findings::{Place, Quoting};
 use self::programs::Word;
-use self::rule::is_plain;
+use self::rule::{Rule, is_plain};
 use self::skeleton::Skeleton;
 
 /// Linux's limit on one argument or `NAME=value`, less the closing NUL.
@@ -152,14 +153,15 @@ impl Rewritten {
             self.push_text(value.text);
             return Ok(());
         }
-        let mut carried = value.text.to_owned();
-        if place.follows_escape {
-            let escape = self.script.pop();
-            // Outside quotes a backslash only asks for what the value gets anyway.
-            if let Some(kept) = escape.filter(|it| (*it, place.quoting) != ('\\', Quoting::Bare)) {
-                carried.insert(0, kept);
-            }
-        }
+        // The lead travels with the value. It is not found if a line break or backquotes respell it.
+        let Some(before) = self.script.strip_suffix(place.lead) else {
+            return Rule::Never("after a `$` or `\\` that would act on it").check(value);
+        };
+        self.script.truncate(before.len());
+        // Outside quotes a backslash only asks for what the value gets anyway.
+        let is_bare = place.quoting == Quoting::Bare;
+        let kept = if is_bare { place.lead.trim_end_matches('\\') } else { place.lead };
+        let carried = [kept, value.text].concat();
         let (length, count) = (carried.len(), self.variables.len());
         let name =
             self.variables.entry(carried).or_insert_with(|| format!("MILLRACE_VALUE_{count}"));
@@ -174,11 +176,7 @@ impl Rewritten {
             Quoting::Arithmetic => format!("${{{name}}}"),
             _ => word,
         };
-        self.display += &if place.quoting == Quoting::Bare {
-            quoted(value.text)
-        } else {
-            value.text.to_owned()
-        };
+        self.display += &if is_bare { quoted(value.text) } else { value.text.to_owned() };
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Which programs and builtins parse their arguments or their input again.
+//! Which programs parse their arguments or their input again.
 //!
 //! Commands are judged with their values in place, since a value can itself be `sh` or `-c`.
 
@@ -49,7 +49,7 @@ const JOINERS: &[&str] = &["eval", "parallel", "pdsh", "screen", "tmux", "watch"
 const SHELL_STARTERS: &[&str] = &["at", "batch", "crontab", "runuser", "script", "sg", "su"];
 
 const SHELL_SCRIPT: Rule = Rule::Code("in a script that another shell parses");
-const SHELL_INPUT: Rule = Rule::Code("in text that a shell reads as its script");
+pub(super) const SHELL_INPUT: Rule = Rule::Code("in text that a shell reads as its script");
 const PROGRAM_TEXT: Rule = Rule::Plain("in the text of a program that an interpreter parses");
 
 /// What a word that is a process substitution stands for.
@@ -181,7 +181,7 @@ fn starts_shell(wrapper: &str, words: &[Word], start: usize) -> bool {
 
 /// The index of the first word from `start` that is neither an option nor the value of one.
 /// `valued` holds the short options that take a value.
-fn first_operand(words: &[Word], start: usize, valued: &str) -> usize {
+pub(super) fn first_operand(words: &[Word], start: usize, valued: &str) -> usize {
     let mut index = start;
     while let Some(word) = words.get(index).filter(|word| word.text.len() > 1) {
         let letters = match word.text.strip_prefix(['-', '+']) {
@@ -205,13 +205,13 @@ fn is_input(script: Option<&Word>) -> bool {
 }
 
 impl Reading {
-    fn restrict(&mut self, index: usize, rule: Rule) {
+    pub(super) fn restrict(&mut self, index: usize, rule: Rule) {
         if let Some(known) = self.arguments.get_mut(index) {
             *known = rule.max(*known);
         }
     }
 
-    fn restrict_from(&mut self, start: usize, rule: Rule) {
+    pub(super) fn restrict_from(&mut self, start: usize, rule: Rule) {
         (start..self.arguments.len()).for_each(|index| self.restrict(index, rule));
     }
 
@@ -245,7 +245,7 @@ impl Reading {
     }
 
     /// Applies `rule` to the pipe that the script comes from, or returns it if that is the input.
-    fn script_file(&mut self, words: &[Word], index: usize, rule: Rule) -> Rule {
+    pub(super) fn script_file(&mut self, words: &[Word], index: usize, rule: Rule) -> Rule {
         if words.get(index).is_some_and(|word| word.text == PIPE_FILE) {
             self.restrict(index, rule);
         }
@@ -301,44 +301,6 @@ impl Reading {
         let operand = first_operand(words, start, "Ffv");
         if !words[start..operand].iter().any(|word| word.text.starts_with("-f")) {
             self.restrict(operand, PROGRAM_TEXT);
-        }
-    }
-
-    fn builtin(&mut self, words: &[Word], head: usize) {
-        let Some(name) = words.get(head) else { return };
-        let start = head + 1;
-        let names_from = |this: &mut Self, start: usize| {
-            (start..words.len()).for_each(|index| this.restrict(index, words[index].name_rule()));
-        };
-        match name.text.as_str() {
-            "let" => self.restrict_from(start, Rule::Integer),
-            "alias" | "compgen" | "mapfile" | "readarray" | "trap" => {
-                self.restrict_from(
-                    start,
-                    Rule::Code("in text that `trap`, `alias` or the like parses again"),
-                );
-            }
-            "." | "source" => self.input = self.script_file(words, start, SHELL_INPUT),
-            "unset" | "wait" => names_from(self, start),
-            "read" => names_from(self, first_operand(words, start, "dinNptu")),
-            "getopts" => self.restrict(start + 1, VARIABLE_NAME),
-            "printf" | "test" | "[" => {
-                let end = if name.text == "printf" {
-                    first_operand(words, start, "v")
-                } else {
-                    words.len()
-                };
-                for index in (start..end).filter(|index| words[*index].text.starts_with("-v")) {
-                    let attached = words[index].text != "-v";
-                    let named = index + usize::from(!attached);
-                    if let Some(word) =
-                        words.get(named).filter(|_| !attached || name.text == "printf")
-                    {
-                        self.restrict(named, word.name_rule());
-                    }
-                }
-            }
-            _ => {}
         }
     }
 }

@@ -49,7 +49,7 @@ impl Walker<'_> {
                     self.is_lost = true
                 }
                 WordPiece::Text(text) => self.literal(text, quoting, after_dollar, usage),
-                WordPiece::EscapeSequence(text) => self.literal(text, quoting, false, usage),
+                WordPiece::EscapeSequence(text) => self.literal(text, quoting, after_dollar, usage),
                 WordPiece::SingleQuotedText(text) => {
                     self.literal(text, Quoting::Single, false, usage)
                 }
@@ -90,14 +90,18 @@ impl Walker<'_> {
         let is_range = quoting == Quoting::Bare && is_brace_range(text);
         for (before, index) in skeleton::split(text) {
             let backslashes = before.len() - before.trim_end_matches('\\').len();
-            let follows_escape = std::mem::take(&mut after_dollar) && before.is_empty()
-                || quoting != Quoting::Single && backslashes % 2 == 1;
+            let lead = match (std::mem::take(&mut after_dollar), before) {
+                (true, "") => "$",
+                (true, "\\") => "$\\",
+                _ if quoting != Quoting::Single && backslashes % 2 == 1 => "\\",
+                _ => "",
+            };
             match index {
                 // Braces are expanded before variables are.
                 Some(index) if is_range => {
                     self.findings.place(index, Quoting::Verbatim.into(), usage.and(Rule::Integer))
                 }
-                Some(index) => self.findings.place(index, Place { quoting, follows_escape }, usage),
+                Some(index) => self.findings.place(index, Place { quoting, lead }, usage),
                 None => {}
             }
         }

@@ -142,6 +142,7 @@ fn a_value_cannot_take_the_place_of_syntax() {
         ("cat <<-\"EOF\"\n\tE§\ntouch marker\nEOF", "OF"),
         ("cat <<§\nx\n§", "EOF"),
         ("echo ${§}", "HOME"),
+        ("echo $\\\n§", "a"),
         ("declare -a x; declare x=§", "($(touch marker))"),
         ("printf § x", "-va[$(touch marker)]"),
         ("echo > §", "/dev/tcp/"),
