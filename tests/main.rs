@@ -14,6 +14,7 @@ mod artifacts;
 mod audit;
 mod azkaban;
 mod backfills;
+mod boundaries;
 mod chaos;
 mod check;
 mod client;
