@@ -77,6 +77,13 @@ pub fn pair(text: &str) -> Result<Pair, String> {
     }
 }
 
+pub fn limit(text: &str) -> Result<(String, u32), String> {
+    let sized = pair(text).ok().and_then(|(name, size)| Some((name, size.parse().ok()?)));
+    sized
+        .filter(|(_, size)| *size > 0)
+        .ok_or_else(|| "write it as NAME=N, with N at least 1".into())
+}
+
 pub fn object(pairs: &[Pair]) -> Object {
     pairs.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
 }

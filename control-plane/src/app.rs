@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use crate::definitions::Definitions;
 use crate::error::{Error, Result};
 use crate::keys::Keys;
+use crate::locked;
 use crate::logs::Logs;
 use crate::replicas::Standing;
 use crate::storage::Storage;
@@ -48,7 +49,7 @@ pub struct Locks(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
 
 impl Locks {
     fn get(&self, name: String) -> Arc<tokio::sync::Mutex<()>> {
-        let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = locked(&self.0);
         locks.retain(|_, lock| lock.strong_count() > 0);
         let entry = locks.entry(name).or_default();
         entry.upgrade().unwrap_or_else(|| {

@@ -1,11 +1,12 @@
 //! Flow definitions by version. Whoever holds one shares it; a few recent ones are kept for reads.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use millrace_flow::graph::Graph;
 
 use crate::error::{Error, Result};
+use crate::locked;
 use crate::records::FlowKey;
 use crate::store::Store;
 
@@ -47,6 +48,6 @@ impl Definitions {
     }
 
     fn cache(&self) -> std::sync::MutexGuard<'_, Cache> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }

@@ -35,3 +35,8 @@ pub use auth::oidc::OidcSettings;
 pub use http::{Network, TlsFiles};
 pub use keys::{add_key, replace_operator_token};
 pub use server::{Config, Server};
+
+/// What our mutexes guard stays usable after one request has panicked.
+fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,6 +18,7 @@ use object_store::PutPayload;
 use object_store::path::Path;
 
 use crate::error::{Error, Result};
+use crate::locked;
 use crate::storage::{Storage, run_folder};
 
 /// Pieces under this size are merged, whenever a log has gained `MERGE_AFTER` and when it ends.
@@ -73,7 +74,7 @@ impl Logs {
         self.storage.check()?;
         log.storage.put(&log.path(&(offset..offset + size)), bytes.into()).await?;
         if size < SMALL {
-            let mut unmerged = self.unmerged.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut unmerged = locked(&self.unmerged);
             let (log, count) = unmerged.entry(id).or_insert((log, 0));
             *count += 1;
             if count.is_multiple_of(MERGE_AFTER) {
@@ -84,7 +85,7 @@ impl Logs {
     }
 
     pub fn finish(&self, id: AssignmentId) {
-        let unmerged = self.unmerged.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+        let unmerged = locked(&self.unmerged).remove(&id);
         if let Some((log, _)) = unmerged.filter(|(_, count)| *count > 1) {
             log.merge_in_background();
         }

@@ -40,6 +40,10 @@ pub struct RunFacts {
 }
 
 impl RunFacts {
+    pub(crate) fn zone_name(&self) -> &str {
+        if self.timezone.is_empty() { "UTC" } else { &self.timezone }
+    }
+
     /// Always a member's name, where `requested_by` may be such as `schedule 7`.
     pub fn user(&self) -> &str {
         self.answerable.as_ref().unwrap_or(&self.requested_by)

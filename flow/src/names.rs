@@ -21,6 +21,11 @@ pub fn check(what: &str, name: &str) -> Result<(), String> {
     }
 }
 
+/// Checks how a flow names a pool, which is `owner/pool` for another team's.
+pub fn check_pool(pool: &str) -> Result<(), String> {
+    pool.splitn(2, '/').try_for_each(|name| check("pool", name))
+}
+
 /// The most bytes of a target, which is part of a database key.
 pub const LONGEST_TARGET: usize = 1000;
 

@@ -163,10 +163,15 @@ fn check_size(params: &Object) -> Result<(), Vec<String>> {
 fn whole_match(pattern: &str) -> Result<Regex, String> {
     // Alone first, so that a stray `)` cannot close the group that anchors it.
     Regex::new(pattern).and_then(|_| Regex::new(&format!(r"\A(?:{pattern})\z"))).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let cause = pattern_mistake(&error);
         format!("`{}` is not a valid pattern: {cause}", excerpt(pattern))
     })
+}
+
+/// What is wrong with a pattern, without the drawing of it that comes first.
+pub fn pattern_mistake(error: &regex::Error) -> String {
+    let error = error.to_string();
+    error.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }
 
 fn scalar_text(value: &Value) -> Option<String> {

@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use serde_json::Value;
 
 use crate::graph::JobIndex;
+use crate::json::as_text;
 use crate::model::Properties;
 use crate::names::suggestion;
 use crate::{Flow, Job, Object, template};
@@ -49,7 +50,7 @@ pub fn set(flow: &mut Flow, path: &str, value: &Value) -> Result<(), String> {
         let hint = suggestion(name, flow.jobs.iter().map(|job| &*job.name));
         return Err(format!("the flow has no job `{name}`{hint}"));
     };
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let text = as_text(value);
     if value.is_string() {
         template::check(&text).map_err(|mistake| format!("`{path}`: {}", mistake.message))?;
     }

@@ -6,6 +6,7 @@ mod bytes;
 mod catalog;
 pub mod crontab;
 pub mod declaration;
+mod files;
 pub mod graph;
 pub mod import;
 mod links;

@@ -48,7 +48,7 @@ pub(crate) fn check(flows: &[Flow], places: &Places, report: &mut Report) {
                 continue;
             };
             if matches!(link.kind, LinkKind::StartsOn | LinkKind::Waits) {
-                needs.entry(other).or_insert(if link.place.file == file {
+                needs.entry(other).or_insert(if *link.place.file == *file {
                     link.place.line
                 } else {
                     1
@@ -77,7 +77,7 @@ fn links<'a>(flow: &'a Flow, places: &Places) -> Vec<Link<'a>> {
     });
     let jobs = flow.jobs.iter().filter_map(|job| {
         let (name, kind) = job.linked_flow()?;
-        let place = Place { file: places.file.clone(), line: *places.jobs.get(&job.name)? };
+        let place = Place { file: places.file.as_str().into(), line: *places.jobs.get(&job.name)? };
         Some(Link { name, kind, job: Some(job), place })
     });
     starts.chain(jobs).collect()

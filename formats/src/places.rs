@@ -1,18 +1,31 @@
-//! Where the parts of native flows were written, for checks that come after the files are read.
+//! Where the parts of flows were written, for checks that come after the files are read.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::Report;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Place {
-    pub file: String,
+pub struct Place {
+    pub file: Arc<str>,
     pub line: u32,
 }
 
 impl Place {
+    pub fn start_of(file: &str) -> Self {
+        Self { file: file.into(), line: 1 }
+    }
+
+    pub fn at(&self, line: u32) -> Self {
+        Self { file: self.file.clone(), line }
+    }
+
     pub fn error(&self, report: &mut Report, message: impl Into<String>) {
         report.error(&self.file, self.line, message);
+    }
+
+    pub fn warning(&self, report: &mut Report, message: impl Into<String>) {
+        report.warning(&self.file, self.line, message);
     }
 }
 

@@ -73,6 +73,7 @@ fn what_cannot_be_made_or_built_says_why() {
         (["new", "two"], "two already exists"),
         (["new", "../up"], "not a valid plugin name"),
         (["new", "echo"], "`echo` is a bundled job type"),
+        (["new", "email"], "`email` is a bundled job type"),
         (["build", "two/echo.type.yaml"], "`echo` is a bundled job type"),
         (["build", "two"], "name one of the folder's job types"),
         (["build", "two/a.type.yaml"], "a.type.yaml:3: error:"),

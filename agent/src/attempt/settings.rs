@@ -2,6 +2,7 @@
 
 use millrace_flow::context::Secret;
 use millrace_flow::job_type::Manifest;
+use millrace_flow::json::below;
 use millrace_flow::render::{self, Mark, Rendered};
 use millrace_flow::{template, urls};
 use millrace_protocol::agent::{Assignment, Connection};
@@ -54,7 +55,7 @@ fn merge(rendered: &mut Rendered, connection: &Connection, schema: &Value) {
         }
         if let Some(text) = value.as_str() {
             rendered.marks.push(Mark {
-                pointer: format!("/{}", key.replace('~', "~0").replace('/', "~1")),
+                pointer: below("", key),
                 range: 0..text.len(),
                 name: format!("the connection's {key}"),
                 unchecked: false,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::anyhow;
@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 
 use super::compiled::Disk;
 use super::{LoadError, Plugin, memory};
+use crate::locked;
 
 const MAX_PLUGINS: usize = 64;
 const MAX_CODE: usize = 256 << 20;
@@ -64,7 +65,7 @@ impl Cache {
     }
 
     fn slot(&self, digest: &str) -> Slot {
-        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = locked(&self.slots);
         if let Some((slot, used)) = slots.get_mut(digest) {
             *used = Instant::now();
             return slot.clone();

@@ -9,6 +9,7 @@ mod installation;
 mod rehearse;
 mod run;
 mod settings;
+mod stand_ins;
 
 pub use check::{CheckArgs, check};
 pub use dev::{DevArgs, dev};

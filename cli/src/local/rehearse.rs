@@ -39,7 +39,7 @@ pub struct RehearseArgs {
     #[arg(long, value_name = "[POOL=]N", value_parser = |text: &str| setting(text, size))]
     slots: Vec<Setting<u32>>,
     /// The size of a named limit [default: none]
-    #[arg(long = "limit", value_name = "NAME=N", value_parser = limit)]
+    #[arg(long = "limit", value_name = "NAME=N", value_parser = args::limit)]
     limits: Vec<(String, u32)>,
     /// A value for `vars.NAME`
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = args::pair)]
@@ -57,11 +57,6 @@ fn size(text: &str) -> Result<u32, String> {
         .ok()
         .filter(|size| *size > 0)
         .ok_or_else(|| format!("`{text}` is not a whole number above 0"))
-}
-
-fn limit(text: &str) -> Result<(String, u32), String> {
-    let (name, value) = args::pair(text)?;
-    Ok((name, size(&value)?))
 }
 
 fn usual_and_named<T: Copy>(settings: &[Setting<T>], usual: T) -> (T, BTreeMap<String, T>) {

@@ -25,15 +25,8 @@ pub struct Settings {
     #[arg(long = "artifact", value_name = "NAME=PATH", value_parser = args::pair)]
     artifacts: Vec<Pair>,
     /// The size of a limit that jobs name under `limits`
-    #[arg(long = "limit", value_name = "NAME=N", value_parser = limit)]
+    #[arg(long = "limit", value_name = "NAME=N", value_parser = args::limit)]
     limits: Vec<(String, u32)>,
-}
-
-fn limit(text: &str) -> Result<(String, u32), String> {
-    let sized = args::pair(text).ok().and_then(|(name, size)| Some((name, size.parse().ok()?)));
-    sized
-        .filter(|(_, size)| *size > 0)
-        .ok_or_else(|| "write it as NAME=N, with N at least 1".into())
 }
 
 fn connection_values(text: &str) -> Result<(String, Object), String> {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use millrace_flow::job_type;
 use millrace_formats::JobTypes;
 use millrace_formats::plugin::{self, Packaged};
 use serde_json::json;
@@ -126,12 +127,12 @@ fn only_type_yaml(folder: &Path) -> Outcome<PathBuf> {
 }
 
 pub fn refuse_bundled(name: &str) -> Outcome<()> {
-    match BundledTypes::read()?.get(name) {
-        Ok(_) => {
-            Err(Failure::invalid(format!("`{name}` is a bundled job type; choose another name")))
-        }
-        Err(_) => Ok(()),
+    if BundledTypes::read()?.get(name).is_ok() || job_type::control(name).is_some() {
+        return Err(Failure::invalid(format!(
+            "`{name}` is a bundled job type; choose another name"
+        )));
     }
+    Ok(())
 }
 
 pub fn component_path(folder: &Path, name: &str) -> PathBuf {

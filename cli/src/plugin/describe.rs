@@ -1,6 +1,7 @@
 //! A manifest in words.
 
 use millrace_flow::job_type::Capabilities;
+use millrace_flow::json::as_text;
 use serde_json::Value;
 
 use crate::output::{Entry, Table, inert};
@@ -49,9 +50,8 @@ pub fn parameters(schema: &Value) -> String {
 }
 
 fn kind(property: &Value) -> String {
-    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     match property.get("enum").or(property.get("type")) {
-        Some(Value::Array(choices)) => choices.iter().map(word).collect::<Vec<_>>().join("|"),
-        other => other.map(word).unwrap_or_default(),
+        Some(Value::Array(choices)) => choices.iter().map(as_text).collect::<Vec<_>>().join("|"),
+        other => other.map(as_text).unwrap_or_default(),
     }
 }

@@ -141,8 +141,7 @@ async fn list_flows(
     let (asker, Window { after, limit }) = (scope.clone(), paging.window::<String>()?);
     let after = after.as_deref().and_then(|after| after.split_once('/')).unwrap_or_default();
     let wanted = filter.q.unwrap_or_default().trim().to_lowercase();
-    let projects =
-        app.writer.call(move |scheduler| Ok(scheduler.projects_in_reach(&asker))).await?;
+    let projects = app.writer.call(move |scheduler| Ok(scheduler.projects(&asker))).await?;
     let mut found: Vec<(FlowSummary, &Arc<Graph>)> = Vec::new();
     for project in &projects {
         let name = project.record.project.name.as_str();

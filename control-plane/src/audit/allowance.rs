@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::Event;
+use crate::locked;
 
 /// Callers that are remembered before those who have been quiet are forgotten.
 const MOST_CALLERS: usize = 50_000;
@@ -48,7 +49,7 @@ impl Allowance {
 
     /// Counts a refusal that gets no line. Returns whether it is the first since the last summary.
     pub(super) fn leave_out(&self, event: Event) -> bool {
-        let mut unlisted = self.unlisted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unlisted = locked(&self.unlisted);
         let is_first = unlisted.is_empty();
         let count = unlisted.get(&event.team).map_or(0, |(count, _)| *count);
         unlisted.insert(event.team.clone(), (count + 1, event));
@@ -58,7 +59,7 @@ impl Allowance {
     /// One event for each team that had refusals left out.
     pub(super) fn summaries(&self) -> Vec<Event> {
         self.callers.retain_recent();
-        let mut unlisted = self.unlisted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unlisted = locked(&self.unlisted);
         let summary = |(_, (count, last)): (String, (u64, Event))| Event {
             target: format!("{count} more refusals, the last for {} {}", last.action, last.target),
             action: "audit.overflow".into(),

@@ -1,7 +1,7 @@
 //! Where a request came from, and what has been learnt about it while it was handled.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::extract::{ConnectInfo, FromRequestParts, Request};
 use axum::http::request::Parts;
@@ -10,6 +10,7 @@ use percent_encoding::percent_decode;
 
 use super::Event;
 use crate::error::{Error, Result};
+use crate::locked;
 
 const LONGEST_NAME: usize = 256;
 
@@ -57,7 +58,7 @@ impl Origin {
     }
 
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.notes)
     }
 
     /// Says whose trail a refusal belongs in, for a caller who has been let in.

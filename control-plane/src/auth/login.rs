@@ -1,7 +1,7 @@
 //! From a name and a password to a member. An unknown name gets the same answer as a wrong
 //! password, after the same work.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::SignedDuration;
 use millrace_flow::context::Secret;
@@ -13,6 +13,7 @@ use crate::app::App;
 use crate::audit::{INSTALLATION, Origin};
 use crate::error::{Error, Result};
 use crate::keys::Keys;
+use crate::locked;
 use crate::records::{TokenRecord, UserRecord};
 
 const LOGIN_LASTS: SignedDuration = SignedDuration::from_hours(12);
@@ -28,7 +29,7 @@ pub struct Logins {
 
 impl Logins {
     fn throttle(&self) -> MutexGuard<'_, Throttle> {
-        self.throttle.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.throttle)
     }
 
     fn admit(&self, attempt: &Attempt) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use governor::clock::Clock;
@@ -11,6 +11,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use crate::app::App;
 use crate::auth::Scope;
 use crate::error::{Error, Result};
+use crate::locked;
 
 /// Another server may have changed the quota while it was the leader.
 const REREAD_AFTER: Duration = Duration::from_secs(30);
@@ -26,7 +27,7 @@ struct Rate {
 
 impl Rates {
     fn teams(&self) -> MutexGuard<'_, HashMap<String, Rate>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     /// An unchanged quota keeps its count.

@@ -1,7 +1,7 @@
 //! What a team keeps in storage. It is measured there, so that no count can drift from the truth.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use millrace_protocol::api::StorageUsage;
@@ -10,6 +10,7 @@ use object_store::path::Path;
 use crate::app::App;
 use crate::auth::Scope;
 use crate::error::{Error, Result};
+use crate::locked;
 
 /// A folder that takes longer to list is not listed again for `REUSED_FOR` times as long.
 const SLOW: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ pub struct LogSizes(Mutex<HashMap<Path, (u64, Instant)>>);
 
 impl App {
     async fn recent_folder_size(&self, folder: Path) -> Result<u64> {
-        let sizes = || self.log_sizes.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let sizes = || locked(&self.log_sizes.0);
         let began = Instant::now();
         let known = sizes().get(&folder).copied();
         if let Some((size, _)) = known.filter(|(_, until)| began < *until) {

@@ -1,7 +1,7 @@
 //! Where a request is carried out: here if this server leads, and otherwise at the leader.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -21,6 +21,7 @@ use tokio_util::task::TaskTracker;
 use super::{Leader, Standing, storage_mark};
 use crate::error::{Error, Result};
 use crate::http::Origin;
+use crate::locked;
 use crate::storage::Storage;
 use crate::store::{Store, Term};
 
@@ -283,9 +284,7 @@ impl Outgoing {
     fn into_body(self) -> Body {
         match self {
             Self::Kept(bytes) => bytes.into(),
-            Self::Streamed(body) => {
-                body.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_default()
-            }
+            Self::Streamed(body) => locked(&body).take().unwrap_or_default(),
         }
     }
 }

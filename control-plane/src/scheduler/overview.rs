@@ -11,7 +11,7 @@ use millrace_protocol::api::ConcernKind;
 use tokio::sync::oneshot;
 
 use super::live_run::LiveRun;
-use super::{Outcome, Project, Scheduler};
+use super::{Outcome, Scheduler};
 use crate::auth::Scope;
 use crate::records::{Awaited, ScheduleRecord};
 use crate::store::StoredRun;
@@ -84,12 +84,6 @@ impl Scheduler {
         news.watchers.retain(|watcher| !watcher.is_closed());
         news.watchers.push(sender);
         (news.revision, Some(receiver))
-    }
-
-    /// By name.
-    pub fn projects_in_reach(&self, scope: &Scope) -> Vec<Arc<Project>> {
-        let projects = self.teams[scope.team()].projects.iter();
-        projects.filter(|(name, _)| scope.reaches(name)).map(|(_, it)| it.clone()).collect()
     }
 
     pub fn schedules_of_flow(

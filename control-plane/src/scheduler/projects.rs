@@ -95,6 +95,7 @@ impl Scheduler {
         })
     }
 
+    /// Those within its reach, by name.
     pub fn projects(&self, scope: &Scope) -> Vec<Arc<Project>> {
         let projects = self.teams[scope.team()].projects.iter();
         projects.filter(|(name, _)| scope.reaches(name)).map(|(_, it)| it.clone()).collect()

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path as LocalPath;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -25,6 +25,7 @@ use tokio::sync::Notify;
 
 use self::location::Location;
 use crate::error::{Error, Result};
+use crate::locked;
 
 /// A larger file goes up in parts of this size, of which only [`PARTS_AT_ONCE`] are in memory.
 const PART: u64 = 8 << 20;
@@ -66,10 +67,6 @@ pub fn plugin_path(owner: Option<&str>, digest: &str) -> Path {
 /// Where a run's objects of one `kind` are.
 pub fn run_folder(run: &RunFacts, kind: &str) -> Path {
     Path::from_iter(["teams", &run.team, kind, &format!("{}-{}", run.id, run.uuid)])
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn trouble(cause: String) -> object_store::Error {

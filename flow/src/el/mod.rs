@@ -14,6 +14,7 @@ use serde_json::Value;
 pub use self::datasets::{MOST_INSTANCES, fill_uri};
 pub use self::text::{expand, path_of};
 pub use self::times::Time;
+use crate::java;
 use crate::names::excerpt;
 
 type Answer = Result<Value, String>;
@@ -36,11 +37,7 @@ fn text_of(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Number(number) if number.is_f64() => {
-            let number = number.as_f64().unwrap_or_default();
-            let is_plain = number == 0.0 || (1e-3..1e7).contains(&number.abs());
-            let text = if is_plain { number.to_string() } else { format!("{number:E}") };
-            let (digits, exponent) = text.split_at(text.find('E').unwrap_or(text.len()));
-            format!("{digits}{}{exponent}", if digits.contains('.') { "" } else { ".0" })
+            java::double(number.as_f64().unwrap_or_default())
         }
         Value::Object(map) => {
             let pairs = map.iter().map(|(key, value)| format!("{key}={}", text_of(value)));

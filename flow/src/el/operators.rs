@@ -11,7 +11,8 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Option<Answer> {
         ("text", [value]) => Ok(text_of(value).into()),
         ("truth", [value]) => truth(value).map(Value::from),
         ("empty", [value]) => Ok(is_empty(value).into()),
-        ("-", [value]) => arithmetic("-", &0.into(), value),
+        // Not a subtraction, which would lose the sign of `-0.0`.
+        ("-", [value]) => arithmetic("*", &(-1).into(), value),
         ("+" | "-" | "*" | "/" | "%", [left, right]) => arithmetic(name, left, right),
         ("==", [left, right]) => equal(left, right).map(Value::from),
         ("!=", [left, right]) => equal(left, right).map(|same| (!same).into()),

@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{Answer, text_of, texts};
 use crate::Object;
+use crate::java::url_encoded;
 use crate::names::excerpt;
+use crate::params::pattern_mistake;
 
 /// As in Hadoop's `Configuration`.
 const MOST_SUBSTITUTIONS: usize = 20;
@@ -21,7 +23,7 @@ pub(super) fn apply(name: &str, arguments: &[Value], work: &mut usize) -> Option
         ("replaceAll", [value, Value::Null, _]) => value.clone(),
         ("replaceAll", [_, _, _]) => return Some(replace_all(&text(0), &text(1), &text(2), work)),
         ("appendAll", [_, _, _]) => return Some(append_all(&text(0), &text(1), &text(2))),
-        ("urlEncode", [_]) => String::from_iter(text(0).bytes().map(url_encoded)).into(),
+        ("urlEncode", [_]) => url_encoded(&text(0)).replace("%20", "+").into(),
         ("toJsonStr", [map]) => map.to_string().into(),
         ("toPropertiesStr", [Value::Object(map)]) => String::from_iter(
             map.iter().map(|(key, it)| format!("{}={}\n", stored(key), stored(&text_of(it)))),
@@ -144,8 +146,7 @@ fn replace_all(text: &str, pattern: &str, replacement: &str, work: &mut usize) -
         }
     }
     let regex = RegexBuilder::new(&ascii).size_limit(LARGEST_PATTERN).build().map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let cause = pattern_mistake(&error);
         format!("replaceAll cannot use the pattern `{}`: {cause}", excerpt(pattern))
     })?;
     let (mut replaced, mut done) = (String::new(), 0);
@@ -173,14 +174,6 @@ fn replace_all(text: &str, pattern: &str, replacement: &str, work: &mut usize) -
         }
     }
     Ok((replaced + &text[done..]).into())
-}
-
-fn url_encoded(byte: u8) -> String {
-    match byte {
-        b' ' => "+".into(),
-        _ if byte.is_ascii_alphanumeric() || b".-*_".contains(&byte) => char::from(byte).into(),
-        _ => format!("%{byte:02X}"),
-    }
 }
 
 fn stored(text: &str) -> String {

@@ -32,7 +32,7 @@ const FACTS: [(&str, Fact); 11] = [
         }
         .into()
     }),
-    ("start.timezone", |run| zone_name(run).into()),
+    ("start.timezone", |run| run.zone_name().into()),
 ];
 
 const START_FORMATS: [(&str, &str); 8] = [
@@ -60,12 +60,8 @@ pub fn built_in_names() -> impl Iterator<Item = String> {
     names.map(|name| format!("{FLOW}{name}"))
 }
 
-fn zone_name(run: &RunFacts) -> &str {
-    if run.timezone.is_empty() { "UTC" } else { &run.timezone }
-}
-
 pub(super) fn start(context: &Context) -> Result<ZonedDateTime, RenderError> {
-    let zone = crate::time::zone(zone_name(&context.run)).map_err(RenderError)?;
+    let zone = crate::time::zone(context.run.zone_name()).map_err(RenderError)?;
     Ok(context.run_started_at.to_zoned_datetime(zone))
 }
 

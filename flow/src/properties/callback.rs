@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::JOB_ID;
 use super::substitute::Resolver;
+use crate::java::url_encoded;
 use crate::render::RenderError;
 
 const LONGEST_BODY: usize = 4096;
@@ -47,13 +48,4 @@ pub(super) fn request(
         "headers": Vec::from_iter(headers.map(|(name, value)| [name.trim(), value.trim()])),
         "body": is_post.then(|| fill(&body, str::to_owned)),
     }))
-}
-
-fn url_encoded(text: &str) -> String {
-    let encoded = |byte: u8| match byte {
-        b'-' | b'_' | b'.' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(encoded).collect()
 }

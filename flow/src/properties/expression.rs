@@ -8,6 +8,7 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use super::operand::{LONGEST_TEXT, Operand, Problem};
 use super::substitute::{LONGEST_VALUE, references, replace_references};
+use crate::time::split_while;
 
 const DEEPEST: usize = 32;
 
@@ -105,8 +106,7 @@ impl<'a> Parser<'a> {
     }
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
-        let (taken, rest) =
-            self.rest.split_at(self.rest.find(|c| !wanted(c)).unwrap_or(self.rest.len()));
+        let (taken, rest) = split_while(self.rest, wanted);
         self.rest = rest;
         taken
     }

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use minijinja::{Environment, Error, State, Value};
 
-use super::as_text;
 use super::operand::satisfies;
+use crate::json::as_text;
 
 pub(crate) fn add_filters(environment: &mut Environment<'_>) {
     environment.add_filter("property", property);

@@ -27,6 +27,7 @@ pub(crate) use self::loose::add_filters;
 use self::substitute::Resolver;
 pub use self::substitute::references;
 use crate::context::Context;
+use crate::json::as_text;
 use crate::model::{Properties, RetryPolicy};
 use crate::render::{RenderError, Rendered};
 use crate::{Flow, Job, Object};
@@ -134,10 +135,6 @@ pub(crate) fn retry_policy(properties: &Properties) -> RetryPolicy {
 
 fn as_properties(object: &Object) -> impl Iterator<Item = (String, String)> {
     object.iter().map(|(name, value)| (name.clone(), as_text(value)))
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A job with an `env` also gets each `env.NAME` property in it. One without starts no process.

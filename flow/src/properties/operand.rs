@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use jiff::ZonedDateTime;
 
 use super::dates::{self, Library};
+use crate::java;
 
 /// For an expression and for any text made inside it.
 pub(super) const LONGEST_TEXT: usize = 4096;
@@ -136,7 +137,7 @@ impl Operand {
     pub fn into_text(self) -> Result<String, Problem> {
         match self {
             Integer(integer) => Ok(integer.to_string()),
-            Real(real) => Ok(java_double(real)),
+            Real(real) => Ok(java::double(real)),
             Text(text) => Ok(text),
             Flag(flag) => Ok(flag.to_string()),
             DateTime(time) => {
@@ -232,13 +233,4 @@ fn substring(text: &str, start: i128, end: i128) -> Result<Operand, String> {
     } else {
         Err(format!("`{text}` has no characters from {start} to {end}"))
     }
-}
-
-/// As `Double.toString`: `4.0`, `3.5`, `1.0E7`.
-fn java_double(real: f64) -> String {
-    if real == 0.0 || (1e-3..1e7).contains(&real.abs()) {
-        return format!("{real:?}");
-    }
-    let text = format!("{real:E}");
-    if text.contains('.') { text } else { text.replace('E', ".0E") }
 }

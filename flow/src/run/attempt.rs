@@ -9,7 +9,7 @@ use super::{Effect, JobRecord, Moment, Run};
 use crate::graph::JobIndex;
 use crate::model::{Dialect, ExitMeaning, FailureEffect, OnLost};
 use crate::properties;
-use crate::time::show_duration;
+use crate::time::{moved, show_duration};
 use crate::{JobState, Object, RunState};
 
 /// How an attempt, or one leg of it, came to an end.
@@ -33,10 +33,6 @@ pub enum Outcome {
         duration: SignedDuration,
         reason: String,
     },
-}
-
-fn later(now: Timestamp, duration: SignedDuration) -> Timestamp {
-    now.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
 impl Run {
@@ -72,7 +68,7 @@ impl Run {
 
     /// When the open attempt runs out of time.
     pub fn deadline(&self, job: JobIndex) -> Option<Timestamp> {
-        Some(later(self.jobs[job].started_at?, self.spec(job).timeout?))
+        Some(moved(self.jobs[job].started_at?, self.spec(job).timeout?))
     }
 
     /// Replaces the outputs of the open attempt.
@@ -183,7 +179,7 @@ impl Run {
                 (JobState::Cancelled, self.jobs[job].reason.clone(), false)
             }
             Outcome::Asleep { duration, reason } => {
-                let wanted = later(moment.now, duration);
+                let wanted = moved(moment.now, duration);
                 let at = self.deadline(job).map_or(wanted, |deadline| deadline.min(wanted));
                 self.jobs[job].leg += 1;
                 return self.wait_until(job, at, Some(reason));
@@ -221,7 +217,7 @@ impl Run {
                 self.jobs[job].reason = reason;
                 self.queue(job, moment.now);
             }
-            Some(delay) => self.wait_until(job, later(moment.now, delay), reason),
+            Some(delay) => self.wait_until(job, moved(moment.now, delay), reason),
             None => self.settle(job, (state, reason), moment, candidates),
         }
     }
@@ -259,14 +255,14 @@ impl Run {
         if let (JobState::Queued, Some(limit)) =
             (self.jobs[job].state, self.spec(job).queue_timeout)
         {
-            self.jobs[job].wake_at = Some(later(now, limit));
+            self.jobs[job].wake_at = Some(moved(now, limit));
             self.changed.push(job);
-            self.effects.push(Effect::WakeAt(job, later(now, limit)));
+            self.effects.push(Effect::WakeAt(job, moved(now, limit)));
         }
     }
 
     pub(super) fn queue(&mut self, job: JobIndex, now: Timestamp) {
-        let gives_up_at = self.spec(job).queue_timeout.map(|limit| later(now, limit));
+        let gives_up_at = self.spec(job).queue_timeout.map(|limit| moved(now, limit));
         if self.jobs[job].leg == 0 && self.jobs[job].state != JobState::Queued {
             self.jobs[job].queued_at = Some(now);
         }

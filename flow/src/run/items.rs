@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{JobRecord, Run};
 use crate::context::Context;
 use crate::graph::{JobIndex, for_each_values};
+use crate::json::as_text;
 use crate::model::{MAX_ITEMS, MAX_JOBS};
 use crate::{JobState, template};
 
@@ -33,7 +34,7 @@ pub struct Item {
 /// The items' own text if that tells them apart and fits in a URL, else their places.
 fn labels(values: &[Value]) -> Vec<String> {
     let label = |value: &Value| {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = as_text(value);
         let is_plain = !value.is_array() && !value.is_object() && text.len() <= LONGEST_LABEL;
         (is_plain && !text.contains(|c: char| c.is_control() || c == '/')).then_some(text)
     };

@@ -24,6 +24,7 @@ use self::program::Program;
 use self::scope::Scope;
 use crate::Object;
 use crate::context::Context;
+use crate::json::below;
 use crate::names::excerpt;
 use crate::render::{Mark, References, RenderError, Rendered};
 
@@ -164,10 +165,6 @@ fn in_braces(condition: &str) -> String {
     } else {
         ["{{ ", condition, " }}"].concat()
     }
-}
-
-fn below(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
 /// Renders the templates of one job against one budget.

@@ -48,7 +48,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn root(&self, names: &[&str], references: &References) -> Result<Value, String> {
-        let zone = Ok((ZONE, Value::from(self.zone_name())));
+        let zone = Ok((ZONE, Value::from(self.context.run.zone_name())));
         let calendar =
             self.context.calendar.clone().map(|it| Ok((CALENDAR, Value::from_dyn_object(it))));
         let values = names.iter().map(|name| Ok((*name, self.value(name, references)?)));
@@ -57,13 +57,9 @@ impl<'a> Scope<'a> {
         ))
     }
 
-    fn zone_name(&self) -> &str {
-        Some(self.context.run.timezone.as_str()).filter(|name| !name.is_empty()).unwrap_or("UTC")
-    }
-
     fn value(&self, name: &str, references: &References) -> Result<Value, String> {
         let Context { run, job, attempt, jobs, vars, secrets, item, event, .. } = self.context;
-        let zone = || time::zone(self.zone_name());
+        let zone = || time::zone(self.context.run.zone_name());
         Ok(match name {
             "ds" => zone()?.to_datetime(run.logical_date).date().to_string().into(),
             "ts" => time::show_instant(run.logical_date, &zone()?).into(),

@@ -1,7 +1,8 @@
 //! Reads a YAML map with fixed keys as Azkaban does: the last repeat wins, and null is absent.
 
-use super::source::{Place, Setting, Settings};
+use super::source::{Setting, Settings};
 use crate::Report;
+use crate::places::Place;
 use crate::yaml::Node;
 
 pub struct Fields<'a> {

@@ -7,10 +7,10 @@ use super::condition::Condition;
 use super::fields::Fields;
 use super::link::{Linker, Siblings};
 use super::size::Budget;
-use super::source::{
-    EMBEDDED, Head, Layer, NamedFlow, Node, Place, Plan, Source, parameter_defaults,
-};
-use super::{NOT_UTF8, files_ending, pool, split_path, stem, trigger};
+use super::source::{EMBEDDED, Head, Layer, NamedFlow, Node, Plan, Source, parameter_defaults};
+use super::{NOT_UTF8, files_ending, pool, stem, trigger};
+use crate::files::split_path;
+use crate::places::Place;
 use crate::yaml::{self, Value};
 use crate::{Bundle, Report};
 

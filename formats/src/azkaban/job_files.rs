@@ -9,9 +9,11 @@ use super::condition::Condition;
 use super::link::{Linker, Siblings};
 use super::size::Budget;
 use super::source::{
-    EMBEDDED, Head, Layer, NamedFlow, Node, Place, Plan, Settings, Source, parameter_defaults,
+    EMBEDDED, Head, Layer, NamedFlow, Node, Plan, Settings, Source, parameter_defaults,
 };
-use super::{files_ending, folders_from, pool, properties_file, split_path, stem};
+use super::{files_ending, pool, properties_file, stem};
+use crate::files::{folders_from, split_path};
+use crate::places::Place;
 use crate::{Bundle, Report};
 
 /// `None` if the project is too large.

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::source::{Node, Place, Source};
+use super::source::{Node, Source};
 use crate::Report;
 use crate::graph::{self, Vertex};
+use crate::places::Place;
 
 /// Dependencies that a whole project may follow to see whether conditions read later jobs. Such a
 /// condition only reads `null`, so past this it is let through rather than take quadratic time.

@@ -24,6 +24,7 @@ use millrace_flow::Flow;
 
 pub use self::flow_settings::host_zone;
 pub use self::import::translate;
+use crate::files::split_path;
 use crate::{Bundle, JobTypes, Report};
 
 /// Whether the bundle holds any of Azkaban's definition files.
@@ -71,16 +72,6 @@ fn read(bundle: &mut Bundle, types: &dyn JobTypes, report: &mut Report) -> Optio
     job_type::warn(&source, types, report);
     advice::warn(&source, report);
     Some(Loaded { source, members: members?, flows: flows? })
-}
-
-/// The folder, which is empty at the root, and the file's name.
-fn split_path(path: &str) -> (&str, &str) {
-    path.rsplit_once('/').unwrap_or(("", path))
-}
-
-/// A folder and then those around it, up to the root.
-fn folders_from(folder: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(folder), |folder| (!folder.is_empty()).then(|| split_path(folder).0))
 }
 
 /// The file's name without `suffix`. Dot-files, such as those that macOS adds to a zip, have none.

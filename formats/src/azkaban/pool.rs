@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use millrace_flow::names;
 
+use super::properties_file;
 use super::source::{NamedFlow, Setting, Settings};
-use super::{folders_from, properties_file, split_path};
+use crate::files::{folders_from, split_path};
 use crate::{Bundle, Report};
 
 pub const KEY: &str = "useExecutor";

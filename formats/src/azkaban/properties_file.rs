@@ -1,8 +1,9 @@
-//! The syntax of `java.util.Properties`, in UTF-8. Lines are split as bytes, so a comment may be
-//! in any encoding that extends ASCII.
+//! The syntax of `java.util.Properties`, in UTF-8.
 
 use super::NOT_UTF8;
-use super::source::{Place, Setting, Settings};
+use super::source::{Setting, Settings};
+use crate::files::{is_utf16, lines};
+use crate::places::Place;
 use crate::{Bundle, Report};
 
 const LARGEST_FILE: usize = 16 << 20;
@@ -24,11 +25,11 @@ pub fn read(bundle: &mut Bundle, file: &str, report: &mut Report) -> Settings {
 fn parse(file: &str, bytes: &[u8], report: &mut Report) -> Settings {
     let start = Place::start_of(file);
     let mut settings = Settings::new();
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+    if is_utf16(bytes) {
         start.error(report, NOT_UTF8);
         return settings;
     }
-    let mut lines = lines(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).zip(1..);
+    let mut lines = lines(bytes).map(|(line, number)| (line.trim_ascii_start(), number));
     while let Some((mut line, number)) = lines.next() {
         if matches!(line.first(), None | Some(b'#' | b'!')) {
             continue;
@@ -46,14 +47,6 @@ fn parse(file: &str, bytes: &[u8], report: &mut Report) -> Settings {
         }
     }
     settings
-}
-
-/// Without their indent and their LF, CR or CRLF.
-fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes
-        .split(|&byte| byte == b'\n')
-        .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
-        .map(<[u8]>::trim_ascii_start)
 }
 
 fn entry(line: &str) -> Result<(String, String), String> {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use millrace_flow::model::MAX_JOBS;
 
-use super::source::{NamedFlow, Node, Place, Settings, Source};
+use super::source::{NamedFlow, Node, Settings, Source};
+use crate::places::Place;
 use crate::{MAX_PROJECT_JOBS, Report};
 
 const DEEPEST_EMBEDDING: usize = 32;

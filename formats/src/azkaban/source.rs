@@ -6,31 +6,7 @@ use std::rc::Rc;
 use millrace_flow::model::{Properties, Schedule};
 
 use super::condition::Condition;
-use crate::Report;
-
-#[derive(Debug, Clone, Default)]
-pub struct Place {
-    pub file: Rc<str>,
-    pub line: u32,
-}
-
-impl Place {
-    pub fn start_of(file: &str) -> Self {
-        Self { file: file.into(), line: 1 }
-    }
-
-    pub fn at(&self, line: u32) -> Self {
-        Self { file: self.file.clone(), line }
-    }
-
-    pub fn error(&self, report: &mut Report, message: impl Into<String>) {
-        report.error(&self.file, self.line, message);
-    }
-
-    pub fn warning(&self, report: &mut Report, message: impl Into<String>) {
-        report.warning(&self.file, self.line, message);
-    }
-}
+use crate::places::Place;
 
 #[derive(Debug, Clone, Default)]
 pub struct Setting {

@@ -6,7 +6,8 @@ use millrace_flow::cron::Cron;
 use millrace_flow::model::{Catchup, Schedule};
 
 use super::fields::Fields;
-use super::source::{Place, Setting, values};
+use super::source::{Setting, values};
+use crate::places::Place;
 use crate::{Report, yaml};
 
 /// How the warning about such a trigger starts.

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::syntax::{self, Line};
 use super::{is_system_path, naming, times};
 use crate::azkaban::host_zone;
+use crate::files::is_utf16;
 use crate::import::text::{holds_password, literal, password_advice};
 use crate::import::{Finding, Level, Translated, Translation};
 
@@ -19,7 +20,7 @@ const USUAL_SHELL: &str = "/bin/sh";
 const GO_HOME: &str = "cd || exit; ";
 
 pub fn read(file: &str, bytes: &[u8], names: &mut HashSet<String>, into: &mut Translation) {
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+    if is_utf16(bytes) {
         let message = "this file is UTF-16; save it as UTF-8";
         return into.findings.push(Finding::new(Level::Unsupported, file, 1, message));
     }
@@ -94,7 +95,7 @@ impl<'a> Table<'a> {
             }
             (FORMAT, _) => return Err(format!("`{FORMAT}` is `system` or `user`")),
             (POOL, _) => {
-                value.splitn(2, '/').try_for_each(|part| names::check("pool", part))?;
+                names::check_pool(value)?;
                 self.pool = Some(value.to_owned());
                 return Ok(());
             }

@@ -1,5 +1,6 @@
 //! The lines of a crontab, as Vixie cron and cronie read them.
 
+use crate::files;
 use crate::native::is_variable_name;
 
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -21,13 +22,8 @@ pub enum Line<'a> {
     Unreadable(&'static str),
 }
 
-/// Lines are split as bytes, so a comment may be in any encoding that extends ASCII.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = (Line<'_>, u32)> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let ends = bytes.split(|&byte| byte == b'\n');
-    let lines =
-        ends.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'));
-    lines.map(|line| read(line.trim_ascii())).zip(1..)
+    files::lines(bytes).map(|(line, number)| (read(line.trim_ascii()), number))
 }
 
 fn read(line: &[u8]) -> Line<'_> {

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
+use millrace_flow::json::below;
 use millrace_flow::{Job, Object};
 use serde_json::{Number, Value};
 
@@ -123,10 +124,6 @@ impl<'a> Places<'a> {
         }
         self.0.insert(pointer, field);
     }
-}
-
-fn below(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
 /// The mistakes under each alternative of an `anyOf` or `oneOf` that none satisfied.

@@ -2,15 +2,12 @@
 
 use std::collections::HashSet;
 
+use crate::files::split_path;
 use crate::{Bundle, Report, yaml};
 
 const SETTINGS_FILES: [&str; 2] = ["project.yaml", "project.yml"];
 const MAX_NEAR_MISS_BYTES: u64 = 1 << 20;
 const NEAR_MISSES_TRIED: usize = 100;
-
-fn split(path: &str) -> (&str, &str) {
-    path.rsplit_once('/').unwrap_or(("", path))
-}
 
 /// The flow that a file defines. Hidden files, such as editors' locks, define none.
 pub(crate) fn flow_name(path: &str) -> Option<&str> {
@@ -18,7 +15,7 @@ pub(crate) fn flow_name(path: &str) -> Option<&str> {
 }
 
 fn defined_name<'a>(path: &'a str, kind: &str) -> Option<&'a str> {
-    let (_, file) = split(path);
+    let (_, file) = split_path(path);
     let stem = file.strip_suffix(".yaml").or_else(|| file.strip_suffix(".yml"))?;
     stem.strip_suffix(kind)?.strip_suffix('.').filter(|_| !file.starts_with('.'))
 }
@@ -32,10 +29,13 @@ pub(super) fn named_files(bundle: &Bundle, kind: &str) -> Vec<(String, String)> 
 }
 
 pub(super) fn settings_file(bundle: &Bundle, report: &mut Report) -> Option<&'static str> {
-    let flow_folders: HashSet<&str> =
-        bundle.files().filter(|file| flow_name(file).is_some()).map(|file| split(file).0).collect();
+    let flow_folders: HashSet<&str> = bundle
+        .files()
+        .filter(|file| flow_name(file).is_some())
+        .map(|file| split_path(file).0)
+        .collect();
     for file in bundle.files() {
-        let (folder, name) = split(file);
+        let (folder, name) = split_path(file);
         if !folder.is_empty() && SETTINGS_FILES.contains(&name) && flow_folders.contains(folder) {
             report.warning(file, 1, format!("{name} is read only at the project's root; move it"));
         }
@@ -63,7 +63,8 @@ pub(crate) fn explain_no_flow(bundle: &mut Bundle, report: &mut Report) {
     for file in candidates {
         let root = bundle.read(&file).and_then(|bytes| yaml::parse(&file, &bytes));
         if let Some(jobs) = root.as_ref().ok().and_then(|root| root.get("jobs")) {
-            let stem = split(&file).1.split('.').find(|part| !part.is_empty()).unwrap_or("NAME");
+            let stem =
+                split_path(&file).1.split('.').find(|part| !part.is_empty()).unwrap_or("NAME");
             let hint = format!("this file has `jobs`, so rename it to {stem}.flow.yaml");
             report.error(&file, jobs.line, format!("{RECOGNISED}; {hint}"));
         }

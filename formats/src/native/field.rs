@@ -44,7 +44,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn place(self) -> Place {
-        Place { file: self.file.to_owned(), line: self.line }
+        Place { file: self.file.into(), line: self.line }
     }
 
     pub fn error(self, report: &mut Report, message: impl Into<String>) {
@@ -186,8 +186,8 @@ impl<'a> Field<'a> {
     /// A pool's name, which is `owner/pool` for another team's.
     pub fn pool(self, report: &mut Report) -> Option<String> {
         let pool = self.set()?.text(report)?;
-        let checked = pool.splitn(2, '/').try_for_each(|name| names::check("pool", name));
-        self.accept(checked, report).map(|()| pool.to_owned())
+
+        self.accept(names::check_pool(pool), report).map(|()| pool.to_owned())
     }
 
     pub fn choice<T: Copy>(self, choices: &[(&str, T)], report: &mut Report) -> Option<T> {

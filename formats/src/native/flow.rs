@@ -30,7 +30,7 @@ pub(super) fn read<'a>(
     let own = root.fields(&keys::FLOW, report);
     let layers = [inherited, &own];
     let setting = |key| own.get(key).or(inherited.get(key)).and_then(|field| field.set());
-    let periods = Vec::from_iter(Period::ALL.iter().map(|&period| (period.as_str(), period)));
+
     let mut text = |key| Some(setting(key)?.spelling(report)?.to_owned());
     let mut flow = Flow {
         name: name.to_owned(),
@@ -56,7 +56,7 @@ pub(super) fn read<'a>(
         isolated: setting("workspace").and_then(|f| f.choice(artifacts::WORKSPACES, report))
             == Some(true),
         calendar: setting("calendar").map(|field| calendars.find(field, report)),
-        period: setting("period").and_then(|field| field.choice(&periods, report)),
+        period: setting("period").and_then(|field| field.word(Period::ALL, report)),
         visible_to: setting("visible_to").map(|f| f.names("team", report)).unwrap_or_default(),
         deadline: setting("deadline").and_then(|field| alerts::deadline(field, report)),
         notify: setting("notify").map(|field| alerts::notify(field, report)).unwrap_or_default(),

@@ -73,10 +73,7 @@ pub(super) fn apply(job: &mut Job, fields: &Fields<'_>, report: &mut Report) {
             "pool" => job.pool = field.pool(report),
             "labels" => job.labels = labels(field, report),
             "run_as" => job.run_as = field.set().and_then(|field| run_as(field, report)),
-            "trigger" => {
-                let rules = Vec::from_iter(Trigger::ALL.iter().map(|&rule| (rule.as_str(), rule)));
-                job.trigger = field.choice(&rules, report).unwrap_or_default();
-            }
+            "trigger" => job.trigger = field.word(Trigger::ALL, report).unwrap_or_default(),
             "allow_failure" if field.node.text() == Some("handled") => {
                 job.failure = FailureEffect::Handled
             }

@@ -7,10 +7,11 @@ use millrace_flow::model::Properties;
 use millrace_flow::{Flow, names};
 
 use super::expression::Scope;
-use super::paths::{folder_of, join};
+use super::paths::join;
 use super::reader::Reader;
 use super::xml::{self, Element};
 use super::{coordinator, workflow};
+use crate::files::folder_of;
 use crate::import::text::{slug, unique};
 use crate::places::FlowPlaces;
 use crate::{Bundle, Report};
@@ -168,7 +169,7 @@ impl<'b> Application<'b> {
 
     pub fn pool(&mut self, scope: &Scope, root: &Element) -> Option<String> {
         let pool = scope.property(POOL).or_else(|| self.inherited_pool.clone())?;
-        let checked = pool.splitn(2, '/').try_for_each(|name| names::check("pool", name));
+        let checked = names::check_pool(&pool);
         checked.map_err(|it| root.error(&mut self.report, format!("`{POOL}`: {it}"))).ok()?;
         Some(pool)
     }

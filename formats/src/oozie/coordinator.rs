@@ -37,7 +37,7 @@ pub fn load(
     let [start, end] = ["start", "end"].map(|it| reader.attribute(root, it, str::parse::<Time>));
     let mut schedule = start.zip(end).and_then(|it| schedule(&mut reader, root, it, &zone));
     let timeout = controls(&mut reader, root, &mut loaded.flow, schedule.as_mut());
-    loaded.places.schedules.push(Place { file: root.file.to_string(), line: root.line });
+    loaded.places.schedules.push(Place::start_of(&root.file).at(root.line));
     loaded.places.owes_the_past = schedule.as_ref().is_some_and(|it| it.catchup == Catchup::All);
     loaded.flow.schedules.extend(schedule);
     loaded.flow.timezone = Some(zone.clone());

@@ -25,8 +25,9 @@ use millrace_flow::model::Properties;
 use serde::{Deserialize, Serialize};
 
 use self::application::{Application, Kind};
-use self::paths::{folder_of, join};
+use self::paths::join;
 pub use self::translate::translate;
+use crate::files::{folder_of, folders_from};
 use crate::{Bundle, Project, azkaban, native};
 
 const USER: &str = "user.name";
@@ -125,8 +126,7 @@ fn read<'b>(bundle: &'b mut Bundle, submission: &Submission) -> (Application<'b>
 
 /// Those of the nearest job.properties at or above `folder`, under the submission's.
 fn job_properties(app: &mut Application, folder: &str, submission: &Submission) -> Properties {
-    let folders = std::iter::successors(Some(folder), |it| (!it.is_empty()).then(|| folder_of(it)));
-    let mut files = folders.map(|folder| join(folder, JOB_PROPERTIES));
+    let mut files = folders_from(folder).map(|folder| join(folder, JOB_PROPERTIES));
     let file = files.find(|file| !submission.is_whole && app.bundle.size(file).is_some());
     let mut all = Properties::from_iter(submission.user.clone().map(|user| (USER.into(), user)));
     let mut lines = std::collections::HashMap::new();

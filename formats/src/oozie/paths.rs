@@ -6,14 +6,11 @@ use super::application::{Application, Kind};
 use super::expression::Text;
 use super::reader::Reader;
 use super::xml::Element;
+use crate::files::folder_of;
 use crate::import::text::quoted;
 
 /// Where an application is taken to be when no property says.
 const NOWHERE: &str = "/millrace/application";
-
-pub fn folder_of(file: &str) -> &str {
-    file.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
 
 pub fn is_absolute(path: &str) -> bool {
     path.starts_with(['/', '$']) || path.contains(":/")

@@ -10,6 +10,7 @@ use super::application::Application;
 use super::expression::{Scope, Text, Uses};
 use super::xml::Element;
 use crate::Report;
+use crate::files::folder_of;
 
 pub struct Reader<'a, 'b> {
     pub app: &'a mut Application<'b>,
@@ -28,7 +29,7 @@ pub fn advice(name: &str) -> String {
 
 impl<'a, 'b> Reader<'a, 'b> {
     pub fn new(app: &'a mut Application<'b>, scope: Scope, file: &str) -> Self {
-        let folder = super::paths::folder_of(file).into();
+        let folder = folder_of(file).into();
         Self { app, scope, folder, uses: Uses::default(), missed: BTreeSet::new() }
     }
 

@@ -1,5 +1,7 @@
 //! The patterns that a command may watch its output for.
 
+use millrace_flow::params::pattern_mistake;
+
 /// Of one command.
 pub const MAX_CAPTURES: usize = 32;
 const MAX_PATTERN: usize = 4 << 10;
@@ -10,8 +12,7 @@ pub fn check_capture(name: &str, pattern: &str) -> Result<(), String> {
     }
     let built = regex::RegexBuilder::new(pattern).size_limit(2 << 20).build();
     built.map(drop).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let cause = pattern_mistake(&error);
         format!("the capture `{name}` is not a usable pattern: {cause}")
     })
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use millrace_flow::Object;
 use millrace_flow::context::Secret;
+use millrace_flow::json::as_text;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -50,8 +51,7 @@ impl From<NewConnection> for crate::agent::Connection {
                 || (is_webhook && matches!(&**key, "url" | "secret"))
                 || value.as_str().is_some_and(has_password);
             if is_secret {
-                let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-                credentials.entry(key.clone()).or_insert(text.into());
+                credentials.entry(key.clone()).or_insert(as_text(value).into());
             }
             !is_secret
         });

@@ -59,11 +59,8 @@ impl Error {
 }
 
 /// The outer layers only repeat the URL; the innermost says what went wrong.
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(inner) = error.source() {
-        error = inner;
-    }
-    error.to_string()
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    crate::address::root_cause(error).to_string()
 }
 
 /// Without any password that the URL holds.

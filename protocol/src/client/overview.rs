@@ -32,7 +32,7 @@ impl TeamClient {
     ) -> Result<Page<FlowSummary>> {
         let call = self.get(&["flows"]).query("project", filter.project).query("q", filter.q);
         let call = call.query("date", filter.date).query("runs", filter.runs);
-        call.query("limit", Some(limit)).query("cursor", Some(cursor)).json().await
+        call.page_at(cursor, limit).await
     }
 
     pub async fn page_of_runs(
@@ -41,11 +41,7 @@ impl TeamClient {
         limit: usize,
         cursor: &str,
     ) -> Result<Page<Run>> {
-        self.list_runs(filter)
-            .query("limit", Some(limit))
-            .query("cursor", Some(cursor))
-            .json()
-            .await
+        self.list_runs(filter).page_at(cursor, limit).await
     }
 
     pub async fn grid(&self, project: &str, flow: &str, jobs: usize, cursor: &str) -> Result<Grid> {

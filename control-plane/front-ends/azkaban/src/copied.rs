@@ -1,5 +1,6 @@
 //! Reads back what an Azkaban server shows of a schedule, to make the same one here.
 
+use millrace_flow::json::as_text;
 use millrace_flow::model::Catchup;
 use millrace_protocol::api::{Flow, ScheduleChange};
 use serde_json::Value;
@@ -69,19 +70,15 @@ fn step(period: &str) -> Option<String> {
     Some(format!("{count}{short}"))
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 fn joined(list: &Value) -> String {
-    Vec::from_iter(list.as_array().into_iter().flatten().map(text)).join(",")
+    Vec::from_iter(list.as_array().into_iter().flatten().map(as_text)).join(",")
 }
 
 /// The parameters of the request that made the schedule.
 fn as_request(options: &Value, sla: &Value) -> Result<Vec<(String, String)>, String> {
     let set = OPTIONS.iter().filter(|(field, _)| !options[field].is_null());
     let mut request =
-        Vec::from_iter(set.map(|(field, name)| (name.to_string(), text(&options[field]))));
+        Vec::from_iter(set.map(|(field, name)| (name.to_string(), as_text(&options[field]))));
     // The first of a name counts, so this is for a schedule that shows none.
     request.push(("concurrentOption".into(), "ignore".into()));
     for (name, from) in [("failureEmails", options), ("successEmails", options), ("slaEmails", sla)]
@@ -92,17 +89,17 @@ fn as_request(options: &Value, sla: &Value) -> Result<Vec<(String, String)>, Str
     let of_jobs = of_jobs.map(|(job, properties)| (job.as_str(), properties));
     for (job, properties) in of_jobs.chain([(ROOT, &options["flowParameters"])]) {
         for (key, value) in properties.as_object().into_iter().flatten() {
-            request.push((format!("runtimeProperty[{job}][{key}]"), text(value)));
+            request.push((format!("runtimeProperty[{job}][{key}]"), as_text(value)));
         }
     }
     for (position, limit) in sla["settings"].as_array().into_iter().flatten().enumerate() {
-        let minutes = text(&limit["duration"]).trim_end_matches('m').parse::<u32>();
+        let minutes = as_text(&limit["duration"]).trim_end_matches('m').parse::<u32>();
         let minutes = minutes.map_err(|_| "the duration of an SLA cannot be read")?;
         let actions = joined(&limit["actions"]);
         let setting = format!(
             "{},{},{}:{},{},{}",
             limit["id"].as_str().unwrap_or_default(),
-            text(&limit["rule"]),
+            as_text(&limit["rule"]),
             minutes / 60,
             minutes % 60,
             actions.contains("EMAIL"),

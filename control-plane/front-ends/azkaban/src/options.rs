@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use millrace_flow::Object;
+use millrace_flow::json::as_text;
 use millrace_flow::model::{AfterFailure, Occasion};
 use millrace_flow::options::{Concurrency, RunOptions};
 use millrace_protocol::api::{Flow, FlowJob};
@@ -157,8 +158,7 @@ struct Shown {
 
 impl Shown {
     fn of(flow: &Flow, params: &Object, options: &RunOptions) -> Self {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let params = BTreeMap::from_iter(params.iter().map(|(key, it)| (key.clone(), text(it))));
+        let params = BTreeMap::from_iter(params.iter().map(|(key, it)| (key.clone(), as_text(it))));
         let action = options.after_failure.unwrap_or(flow.after_failure);
         let level = PIPELINE_LEVELS.iter().position(|level| Some(*level) == options.overlap);
         let mail =

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use askama::filters::{Html, HtmlSafe, escape};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+pub use millrace_flow::json::as_text as value;
 
 use crate::visit::Frame;
 
@@ -168,11 +168,6 @@ pub fn bytes(size: impl std::borrow::Borrow<u64>) -> String {
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
-/// Text as it is, and anything else as JSON.
-pub fn value(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A command or a token, with a button that copies it.

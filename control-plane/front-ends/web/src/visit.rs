@@ -14,7 +14,7 @@ use crate::guard::KnownFrame;
 use crate::links::{self, Links};
 use crate::nav;
 use crate::session::{FLASH, Jar};
-use crate::show::Markup;
+use crate::show::{self, Markup};
 
 /// Every template that extends `layout.html` has one, as `frame`.
 #[derive(Clone)]
@@ -29,8 +29,7 @@ pub struct Frame {
     pub server: String,
     pub path: String,
     pub query: Vec<(String, String)>,
-    /// For the query of a multipart form's `action`. Other forms hold [`Self::csrf`].
-    pub csrf_token: String,
+    csrf_token: String,
     pub flash: Option<String>,
 }
 
@@ -38,6 +37,13 @@ impl Frame {
     /// The field that every form which posts must hold.
     pub fn csrf(&self) -> Markup {
         Markup(format!(r#"<input type="hidden" name="csrf" value="{}">"#, self.csrf_token))
+    }
+
+    /// The attributes of a form that sends a file. Its proof is in the query, so that the guard
+    /// need not read its body.
+    pub fn uploads(&self) -> Markup {
+        let action = show::text(format_args!("{}?csrf={}", self.path, self.csrf_token));
+        Markup(format!(r#"method="post" action="{action}" enctype="multipart/form-data""#))
     }
 
     /// These only choose what is offered. The API decides what is allowed.
@@ -159,21 +165,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Visit {
     }
 }
 
-fn done(jar: &Jar, to: &str, message: impl Display) -> Result {
-    let message: String = message.to_string().chars().take(300).collect();
-    Ok(([jar.set(FLASH, &message, 30)], Redirect::to(to)).into_response())
-}
-
-impl Person {
-    /// As [`Visit::done`].
-    pub fn done(&self, to: &str, message: impl Display) -> Result {
-        done(&self.jar, to, message)
-    }
-}
-
 impl Visit {
     /// Ends an action: goes to a page, which says `message` once.
     pub fn done(&self, to: &str, message: impl Display) -> Result {
-        done(&self.jar, to, message)
+        let message: String = message.to_string().chars().take(300).collect();
+        Ok(([self.jar.set(FLASH, &message, 30)], Redirect::to(to)).into_response())
     }
 }

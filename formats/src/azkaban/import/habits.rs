@@ -8,7 +8,7 @@ use super::seen::Seen;
 use crate::Bundle;
 use crate::azkaban::job_type::Kind;
 use crate::azkaban::source::Source;
-use crate::azkaban::split_path;
+use crate::files::split_path;
 
 const INPUT: &str = "JOB_PROP_FILE";
 const OUTPUT: &str = "JOB_OUTPUT_PROP_FILE";

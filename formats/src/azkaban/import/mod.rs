@@ -6,6 +6,7 @@ mod idioms;
 mod job;
 mod pieces;
 mod seen;
+mod speller;
 mod substitute;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -20,10 +21,11 @@ use self::job::Making;
 use self::seen::Seen;
 use super::flow_settings::{THREADS, ZONE_KEY};
 use super::job_type::SCHEDULING_KEYS;
-use super::source::{NamedFlow, Node, Place, Source};
+use super::source::{NamedFlow, Node, Source};
 use super::{Loaded, advice, callbacks, files_ending, pool, trigger};
 use crate::catalog::Catalog;
 use crate::import::{Finding, Level, Translated, Translation};
+use crate::places::Place;
 use crate::report::error;
 use crate::{Bundle, JobTypes, Report};
 

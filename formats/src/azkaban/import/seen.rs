@@ -8,7 +8,8 @@ use millrace_flow::properties::{self, Level};
 use millrace_flow::{Flow, Job};
 
 use super::habits::Habits;
-use crate::azkaban::source::{NamedFlow, Node, Place, Setting, Source};
+use crate::azkaban::source::{NamedFlow, Node, Setting, Source};
+use crate::places::Place;
 
 pub struct Visible<'a> {
     pub setting: &'a Setting,

@@ -11,7 +11,7 @@ use millrace_protocol::api::{Approval, Cancel, Job, Mark, Rerun, RerunVersion, R
 use serde::Deserialize;
 
 use super::job_graph::{Outline, urgency};
-use super::parts::{assignments, given};
+use super::parts::{given, read_pairs};
 use crate::failure::{Result, render};
 use crate::show;
 use crate::visit::{Frame, Visit};
@@ -116,7 +116,7 @@ impl RerunFields {
             from_start: self.from_start,
             fresh_workspace: self.fresh_workspace,
             from: Vec::from_iter(given(&self.from).filter(|_| !self.from_start)),
-            set: assignments(&self.set)?,
+            set: read_pairs(&self.set)?,
             version: if self.latest { RerunVersion::Latest } else { RerunVersion::Same },
             dry_run,
         })

@@ -1,7 +1,8 @@
 //! What several pages about runs show.
 
-use millrace_flow::JobState;
+use millrace_flow::{JobState, Object};
 use millrace_protocol::api::Run;
+use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 use crate::links::Links;
@@ -47,14 +48,19 @@ pub fn history(to: &Links, runs: &[Run]) -> Markup {
     Markup(format!(r#"<span class="history">{}</span>"#, String::from_iter(links)))
 }
 
-/// Lines of `NAME=VALUE`, as people type them into a form.
-pub fn assignments(text: &str) -> Result<millrace_flow::Object> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let pairs = lines.map(|line| match line.split_once('=') {
-        Some((name, value)) => Ok((name.trim().to_owned(), value.trim().into())),
-        None => Err(Failure::invalid(format!("write `{line:.80}` as `NAME=VALUE`"))),
-    });
-    pairs.collect()
+/// Lines of `key=value`, or a JSON object. A refusal quotes nothing, as a line may hold a password.
+pub fn read_pairs(text: &str) -> Result<Object> {
+    if text.trim_start().starts_with('{') {
+        return serde_json::from_str(text).map_err(|error| {
+            Failure::invalid(format!("line {} is not valid in a JSON object", error.line()))
+        });
+    }
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let pair = |(line, number): (&str, u32)| match line.split_once('=') {
+        Some((key, value)) => Ok((key.trim().to_owned(), Value::from(value.trim()))),
+        None => Err(Failure::invalid(format!("line {number} has no `=`; write `key=value`"))),
+    };
+    lines.map(pair).collect()
 }
 
 /// A field's text, unless it was left empty.

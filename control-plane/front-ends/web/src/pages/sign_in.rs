@@ -12,6 +12,7 @@ use millrace_protocol::api::{self, Login, OidcBegin, OidcFinish};
 use millrace_protocol::client::Client;
 use serde::Deserialize;
 
+use super::parts::given;
 use crate::failure::{Failure, Result, render, render_refused};
 use crate::links::Links;
 use crate::session::{Jar, Session, is_token};
@@ -136,7 +137,7 @@ async fn submit(stranger: Stranger, Form(fields): Form<Fields>) -> Result {
 
 /// Answers with a page, because the content policy lets no form lead to another site.
 async fn begin_oidc(stranger: Stranger, Form(fields): Form<Fields>) -> Result {
-    let team = Some(fields.team.trim().to_owned()).filter(|team| !team.is_empty());
+    let team = given(&fields.team);
     let begin = OidcBegin { redirect_uri: format!("{}{CALLBACK}", stranger.server), team };
     match stranger.api.begin_oidc(&begin).await {
         Ok(begun) => {

@@ -10,7 +10,7 @@ use millrace_flow::params::{Param, ParamType};
 use millrace_protocol::api::{Flow, NewRun};
 
 use super::flow::FlowPath;
-use super::parts::{assignments, given};
+use super::parts::{given, read_pairs};
 use crate::failure::{Result, render, render_refused};
 use crate::show;
 use crate::visit::{Frame, Visit};
@@ -85,7 +85,7 @@ impl StartPage {
     }
 
     fn request(&self) -> Result<NewRun> {
-        let mut params = assignments(self.typed("others"))?;
+        let mut params = read_pairs(self.typed("others"))?;
         let changed = self.fields.iter().filter(|it| it.default_text().as_ref() != Some(&it.value));
         params.extend(changed.map(|field| (field.name.clone(), field.value.as_str().into())));
         let (date, pool) = (given(self.typed("date")), given(self.typed("pool")));

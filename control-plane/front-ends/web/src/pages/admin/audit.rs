@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::parts;
 use crate::failure::{Result, render};
+use crate::pages::parts::given;
 use crate::visit::{Frame, Visit};
 use crate::{links, show, transfer};
 
@@ -34,7 +35,7 @@ impl List {
 }
 
 fn filter(frame: &Frame) -> AuditFilter {
-    let asked = |name| Some(frame.asked(name).to_owned()).filter(|value| !value.is_empty());
+    let asked = |name| given(frame.asked(name));
     AuditFilter {
         actor: asked("actor"),
         action: asked("action"),

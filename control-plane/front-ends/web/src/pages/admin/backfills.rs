@@ -8,10 +8,10 @@ use millrace_protocol::api::{
     Backfill, BackfillAction, BackfillState, CellState, Consent, NewBackfill, Page,
 };
 
-use super::connections::read_pairs;
 use super::form::{Done, Form};
 use super::{grid, parts};
 use crate::failure::{Failure, Result, render, render_refused};
+use crate::pages::parts::read_pairs;
 use crate::show::{self, Markup};
 use crate::visit::{Frame, Visit};
 

@@ -10,6 +10,7 @@ use super::form::{Done, Form};
 use super::parts;
 use super::settings::{changed, edited};
 use crate::failure::{Failure, Result, render};
+use crate::pages::parts::read_pairs;
 use crate::show;
 use crate::visit::{Frame, Visit};
 
@@ -29,21 +30,6 @@ struct List {
     /// As stored. What was typed never comes back, as it may hold a password.
     with: String,
     credentials: Vec<String>,
-}
-
-/// Lines of `key=value`, or a JSON object. A refusal quotes nothing, as a line may hold a password.
-pub fn read_pairs(text: &str) -> Result<Object> {
-    if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| {
-            Failure::invalid(format!("line {} is not valid in a JSON object", error.line()))
-        });
-    }
-    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-    let pair = |(line, number): (&str, u32)| match line.split_once('=') {
-        Some((key, value)) => Ok((key.trim().to_owned(), Value::from(value.trim()))),
-        None => Err(Failure::invalid(format!("line {number} has no `=`; write `key=value`"))),
-    };
-    lines.map(pair).collect()
 }
 
 /// As lines, unless those would be read back as something else.

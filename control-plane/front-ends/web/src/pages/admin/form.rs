@@ -12,6 +12,7 @@ use millrace_flow::diagnostic::Diagnostic;
 
 use super::parts::Button;
 use crate::failure::{Failure, Result};
+use crate::pages::parts::given;
 use crate::show::{self, Markup};
 use crate::transfer::{self, Upload};
 use crate::visit::Frame;
@@ -87,7 +88,7 @@ impl Form {
     }
 
     pub fn optional(&self, name: &str) -> Option<String> {
-        Some(self.get(name).to_owned()).filter(|value| !value.is_empty())
+        given(self.raw(name))
     }
 
     /// With the line ends that were typed, which a browser sends as CRLF, and none at the end.
