@@ -1,6 +1,7 @@
 //! Putting alerts and the mail of `email` jobs in the outbox, in the commit of their cause.
 
 use millrace_flow::graph::JobIndex;
+use millrace_flow::json::as_text;
 use millrace_flow::links::FlowId;
 use millrace_flow::model::Occasion;
 use millrace_flow::run::Outcome;
@@ -128,14 +129,13 @@ impl Scheduler {
         if let Target::Webhook(_) = self.target(live.team(), Some(&name)).map_err(Error::invalid)? {
             return Err(Error::invalid(format!("connection `{name}` is not a mail server")));
         }
-        let defaults = &self.teams[live.team()].connections[&name].with;
+        let connection = self.teams[live.team()].connections.get(&name);
+        let defaults = &connection.ok_or_else(|| Error::not_found("connection", &name))?.with;
         let text = |key| -> Result<String> {
             let source = if with.contains_key(key) { with } else { defaults };
             // A lone template keeps its type, so a count or a list may stand here.
             let value = setting::<serde_json::Value>(source, key)?;
-            Ok(value
-                .map(|it| it.as_str().map_or_else(|| it.to_string(), Into::into))
-                .unwrap_or_default())
+            Ok(value.as_ref().map(as_text).unwrap_or_default())
         };
         let to = recipients(with.get("to")).map_err(Error::invalid)?;
         if to.is_empty() && with.contains_key("to") {

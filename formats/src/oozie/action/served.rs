@@ -36,7 +36,11 @@ impl Action<'_, '_, '_> {
             let text = self.required(key);
             self.set(key, text.template());
         }
-        self.job.connection = self.reader.scope.property(MAIL_CONNECTION).or(Some("mail".into()));
+        let connection = self.reader.scope.property(MAIL_CONNECTION).unwrap_or("mail".into());
+        if let Err(mistake) = millrace_flow::names::check("connection", &connection) {
+            self.reader.error(body, format!("`{MAIL_CONNECTION}`: {mistake}"));
+        }
+        self.job.connection = Some(connection);
         self.job.control = Some(Control::Email);
         "email"
     }

@@ -64,3 +64,11 @@ fn a_broken_definition_that_was_not_submitted_stops_nothing() {
     assert_eq!((project.has_errors(), project.flows.len()), (false, 1));
     assert!(project.diagnostics[0].message.contains("is left out"));
 }
+
+#[test]
+fn an_address_in_place_of_the_mail_connection_is_refused() {
+    let text = one_action("<email><to>a@b</to><subject/><body/></email>");
+    let properties = "millrace.mail.connection=ops@example.com";
+    let files = [("workflow.xml", &*text), ("job.properties", properties)];
+    check(&files, &[("workflow.xml:2: error", "`millrace.mail.connection`")]);
+}
