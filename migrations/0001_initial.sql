@@ -285,3 +285,58 @@ CREATE TABLE lease (
     installation TEXT NOT NULL
 );
 INSERT INTO lease VALUES (0, '', '', '', 0, '');
+
+-- How long history is kept. The installation's periods have an empty team.
+CREATE TABLE retention (
+    team TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+);
+
+-- What waits and backfills still need to know of a run that retention has removed.
+CREATE TABLE removed_runs (
+    team TEXT NOT NULL,
+    id BIGINT NOT NULL,
+    project TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    logical_date BIGINT NOT NULL,
+    ended_at BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (team, id)
+) /* clustered */;
+CREATE INDEX removed_runs_by_date ON removed_runs (team, project, flow, logical_date, id);
+
+-- The logs or the artifacts of a run that stays, as they were at this revision of it.
+CREATE TABLE removed_parts (
+    run_id BIGINT NOT NULL,
+    part TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    removed_at BIGINT NOT NULL,
+    PRIMARY KEY (run_id, part)
+) /* clustered */;
+
+-- Objects and rows that nothing refers to any more, until they have been deleted.
+CREATE TABLE litter (
+    team TEXT NOT NULL,
+    name TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (team, name)
+) /* clustered */;
+
+-- One row. No id up to this one is given to a new run, even if `runs` no longer has it.
+CREATE TABLE run_floor (
+    id BIGINT NOT NULL
+);
+INSERT INTO run_floor VALUES (0);
+
+-- Backups being made. Litter stays until `held_until`, by the database's clock.
+CREATE TABLE backups (
+    id TEXT PRIMARY KEY,
+    held_until BIGINT NOT NULL
+);
+
+-- The first scheduler after a restore acts on it, and sets `settled`.
+CREATE TABLE restores (
+    id TEXT PRIMARY KEY,
+    settled BIGINT NOT NULL,
+    record TEXT NOT NULL
+);

@@ -50,4 +50,5 @@ mod storage;
 mod triggers;
 mod type_yaml;
 mod ui;
+mod upkeep;
 mod waits;

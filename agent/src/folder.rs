@@ -18,6 +18,9 @@ use crate::supervisor::stat_field;
 /// Other users can pass through a folder of this mode to what is theirs, but not list it.
 const PASSAGE: u32 = 0o711;
 
+/// Rises with a release that leaves files which an earlier one would misread.
+const FORMAT: u32 = 1;
+
 /// Ours alone until it is dropped.
 pub struct Folder {
     root: PathBuf,
@@ -43,6 +46,7 @@ impl Folder {
     }
 
     fn claim(path: &Path) -> anyhow::Result<Self> {
+        let format = format_of(path)?;
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let root = path.canonicalize()?;
         ensure!(root.to_str().is_some(), "its path is not UTF-8");
@@ -60,6 +64,9 @@ impl Folder {
         // Whoever could open it could take the lock.
         _ = lock.set_permissions(Permissions::from_mode(0o600));
 
+        if format < FORMAT {
+            replace_durably(&root.join("format"), format!("{FORMAT}\n").as_bytes())?;
+        }
         let counter = root.join("session");
         let earlier = read_if_present(&counter)?.map_or(Ok(0), |text| text.trim().parse::<u64>());
         // The clock keeps it rising when the host's disk has been set back to a snapshot.
@@ -108,6 +115,18 @@ impl Folder {
     pub fn free_bytes(&self) -> u64 {
         free_bytes(&self.lock)
     }
+}
+
+/// Refuses that of a newer release, whose jobs an older one might take for never started.
+fn format_of(folder: &Path) -> anyhow::Result<u32> {
+    let format = read_if_present(&folder.join("format"))?.map_or(Ok(0), |text| text.trim().parse());
+    let format = format.context("its format file is damaged")?;
+    ensure!(
+        format <= FORMAT,
+        "it was written by a newer Millrace: it has format {format}, and this one knows up to \
+         {FORMAT}. Nothing was changed; run the newer release, or give a new folder"
+    );
+    Ok(format)
 }
 
 /// It needs no lock, as the file is only ever replaced whole.

@@ -41,6 +41,10 @@ pub enum Command {
     Server(serve::ServerArgs),
     /// Run jobs for a pool; `agent doctor` checks the host
     Agent(agent::AgentArgs),
+    /// On a server's host: copy its database, keys and objects, even while it runs
+    Backup(crate::backup::BackupArgs),
+    /// Make a new installation from a backup, on any database and storage
+    Restore(crate::backup::RestoreArgs),
     /// Convert or copy what another scheduler runs
     #[command(subcommand)]
     Import(import::Command),

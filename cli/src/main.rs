@@ -2,6 +2,7 @@
 
 mod agent;
 mod args;
+mod backup;
 mod failure;
 mod identity;
 mod import;
@@ -47,6 +48,8 @@ fn dispatch(cli: Cli, out: &Output) -> Outcome {
         Command::Dev(args) => local::dev(args, out),
         Command::Server(args) => runtime::service(serve::server(args, out)),
         Command::Agent(args) => runtime::service(agent::agent(args, out)),
+        Command::Backup(args) => runtime::service(backup::backup(args, out)),
+        Command::Restore(args) => runtime::service(backup::restore(args, out)),
         Command::Import(command) => import::dispatch(command, cli.team, out),
         Command::Plugin(command) => plugin::dispatch(command, cli.team, out),
         Command::Remote(command) => runtime::client(remote::dispatch(command, cli.team, out)),

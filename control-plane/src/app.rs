@@ -1,12 +1,12 @@
 //! What request handlers share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::definitions::Definitions;
 use crate::error::{Error, Result};
@@ -60,6 +60,11 @@ impl Locks {
     }
 }
 
+/// Held by whatever changes a run that has ended.
+pub fn repair_lock(run: i64) -> String {
+    format!("repair {run}")
+}
+
 impl App {
     /// A server that takes over has the keys that it started with until its scheduler is loaded.
     /// With those it would refuse good tokens, and trust and sign with a key that has been retired.
@@ -82,12 +87,31 @@ impl App {
         name: String,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.locks.get(name).lock_owned().await;
+        let turn = self.hold_lock(name).await;
         let work = async move {
             let _turn = turn;
             work.await
         };
         tokio::spawn(work).await?
+    }
+
+    /// Keeps all work that is done [`App::exclusively`] under `name` waiting.
+    pub async fn hold_lock(&self, name: String) -> OwnedMutexGuard<()> {
+        self.locks.get(name).lock_owned().await
+    }
+
+    /// In order, so that no two callers wait for each other.
+    pub async fn hold_locks(&self, names: BTreeSet<String>) -> Vec<OwnedMutexGuard<()>> {
+        let mut held = Vec::new();
+        for name in names {
+            held.push(self.hold_lock(name).await);
+        }
+        held
+    }
+
+    pub async fn hold_off_repairs(&self, runs: &[i64]) -> Vec<OwnedMutexGuard<()>> {
+        let names = runs.iter().copied().map(repair_lock).collect();
+        self.hold_locks(names).await
     }
 
     /// Reads users' files on a thread of its own, a few at a time.

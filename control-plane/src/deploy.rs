@@ -20,6 +20,7 @@ use crate::auth::Scope;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::records::{PluginRecord, VersionRecord};
+use crate::retention::{Content, content_lock};
 use crate::scheduler::{Deployment, Project, Scheduler};
 use crate::storage::{bundle_path, plugin_path};
 
@@ -162,6 +163,10 @@ pub async fn deploy(
     let (compiled, zip) = app.parse(move || Ok((compile(&zip, &types)?, zip))).await?;
     let Compiled { digest, flows, definitions, plugins: components, source } = compiled;
     flows.values().try_for_each(|graph| scope.check_links(name, graph.flow()))?;
+    let content = components.iter().map(|it| (Content::Plugin, &it.digest));
+    let content = content.chain([(Content::Bundle, &digest)]);
+    let locks = content.map(|(kind, digest)| content_lock(scope.team(), kind, digest)).collect();
+    let uploading = app.hold_locks(locks).await;
     let path = bundle_path(scope.team(), &digest);
     app.check_storage_quota(scope, &path, zip.metadata()?.len()).await?;
     app.storage.put_file_once(&path, &zip).await?;
@@ -173,6 +178,7 @@ pub async fn deploy(
     let (shared, scope, name) = (app.clone(), scope.clone(), name.to_owned());
     let has_links = flows.values().any(|graph| !graph.links().is_empty());
     let commit = async move {
+        let _uploading = uploading;
         let warnings = check(&shared, &scope, &name, &flows, source).await?;
         let project_id = project_id(&shared, &scope, &name).await?;
         let project = api::Project {

@@ -167,26 +167,36 @@ impl Question {
 
 pub async fn answer(app: &App, question: &Question) -> Result<Answer> {
     let mut most = question.most_runs();
-    let mut runs = app.store.runs_by_date(&question.flow, &question.dates, most).await?;
+    let mut runs = app.store.results_by_date(&question.flow, &question.dates, most).await?;
     // The previous date of one schedule may lie behind many runs of the others.
     while most < MOST_FOR_DATES && question.deciding(&runs).is_empty() {
         most = MOST_FOR_DATES.min(most * 16);
-        runs = app.store.runs_by_date(&question.flow, &question.dates, most).await?;
+        runs = app.store.results_by_date(&question.flow, &question.dates, most).await?;
     }
     for (date, run) in question.deciding(&runs) {
-        let mut state = None;
-        if let (Some(run), Some(name)) = (run, &question.job)
-            && let Some(job) =
-                app.definitions.get(&app.store, &FlowKey::of(&run.record)).await?.find(name)
-        {
-            let row = app.store.jobs(run, job..job + 1).await?.pop();
-            state = Some(row.map_or(JobState::Pending, |(_, row)| row.job.state));
-        }
+        let state = match (run, &question.job) {
+            (Some(run), Some(name)) => job_state(app, run, name).await?,
+            _ => None,
+        };
         if let Some(blocker) = question.objection(date, run, state) {
             return Ok(Answer::NotYet(blocker));
         }
     }
     Ok(Answer::Met)
+}
+
+/// `None` if the run has no such job. Retention may remove the run at any moment.
+async fn job_state(app: &App, run: &StoredRun, name: &str) -> Result<Option<JobState>> {
+    let removed = || app.store.removed_run(&run.record.facts.team, run.id());
+    if let Some(removed) = removed().await? {
+        return Ok(removed.state_of(name));
+    }
+    let graph = app.definitions.get(&app.store, &FlowKey::of(&run.record)).await?;
+    let Some(job) = graph.find(name) else { return Ok(None) };
+    Ok(match app.store.jobs(run, job..job + 1).await?.pop() {
+        Some((_, row)) => Some(row.job.state),
+        None => removed().await?.map_or(Some(JobState::Pending), |it| it.state_of(name)),
+    })
 }
 
 /// Answers the scheduler's questions in the order asked, until it stops.

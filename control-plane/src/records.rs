@@ -105,6 +105,9 @@ pub struct AgentRecord {
     pub offer: millrace_protocol::offer::Offer,
     #[serde(default)]
     pub draining: bool,
+    /// It has not called since a restore, so what it holds is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -305,6 +308,9 @@ pub struct RunRecord {
     pub depth: u32,
     /// The name of the flow that a rerun made for it, if one did.
     pub definition: Option<String>,
+    /// It was live in a backup that was restored, and starts no job until someone resumes it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
     pub pins: Pins,
 }
 
@@ -315,7 +321,7 @@ pub struct Parent {
     pub job: JobIndex,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Pins {
     pub bundle: String,
     /// For the jobs that name no pool.
@@ -447,6 +453,15 @@ pub struct FlowWait {
     pub schedule: Option<String>,
     pub from: Option<String>,
     pub to: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RestoreRecord {
+    pub id: String,
+    /// When the backup was made.
+    pub made_at: Timestamp,
+    /// No server ran on the original after that.
+    pub is_move: bool,
 }
 
 /// An `Idempotency-Key`, with a digest of the request that first carried it.

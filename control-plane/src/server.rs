@@ -27,7 +27,7 @@ use crate::records::{PluginRecord, TokenRecord};
 use crate::replicas::{self, Forwarder, Leadership, Standing};
 use crate::scheduler::Options;
 use crate::storage::{Storage, plugin_path};
-use crate::store::{Candidate, Store, sqlite_url};
+use crate::store::{Candidate, Store, database_url, refuse_newer};
 use crate::writer::WriterLoop;
 
 const UPLOADS_PARSED_AT_ONCE: usize = 4;
@@ -129,11 +129,13 @@ impl Server {
             None => None,
         };
         let may_share = config.database.as_ref().is_some_and(|url| url.starts_with("postgres"));
+        let url = database_url(config.database.as_deref(), &data);
+        crate::backup::refuse_half_restored(&data)?;
+        refuse_newer(&url).await?;
         let seat = Seat::take(&data, may_share)
             .with_context(|| format!("cannot use {}", data.display()))?;
         let storage =
             Storage::open(config.storage.as_deref(), config.instance_credentials, &data).await?;
-        let url = config.database.unwrap_or_else(|| sqlite_url(&data.join("millrace.db")));
         let (store, catalog) =
             tokio::try_join!(Store::connect(&url), store_bundled(&storage, config.bundled))?;
         let store = Arc::new(store);
@@ -253,7 +255,10 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<(
 
 /// What only the leader does. These end with its term.
 fn duties(app: &Arc<App>, guard: Guard, only_mail: bool) -> Vec<AbortOnDropHandle<()>> {
-    vec![spawn(crate::outbox::keep_delivering(app.clone(), guard, only_mail))]
+    vec![
+        spawn(crate::outbox::keep_delivering(app.clone(), guard, only_mail)),
+        spawn(crate::retention::keep_sweeping(app.clone())),
+    ]
 }
 
 async fn lead_when_due(app: Arc<App>, guard: Guard, only_mail: bool) {

@@ -13,10 +13,13 @@ const fn keys(owner: &'static str, known: &'static [&'static [&'static str]]) ->
     Keys { owner, known }
 }
 
-const FILE: Keys = keys("the file", &[&["teams"]]);
+const FILE: Keys = keys("the file", &[&["teams", "retention"]]);
 const TEAM: Keys = keys(
     "a team",
-    &[&["members", "pools", "default_pool", "project_pools", "quotas", "limits", "alerts"]],
+    &[
+        &["members", "pools", "default_pool", "project_pools", "quotas", "limits", "alerts"],
+        &["retention"],
+    ],
 );
 const MEMBER: Keys = keys("a member", &[&["role", "password"]]);
 const POOL: Keys = keys("a pool", &[&["aliases", "grants", "everyone"]]);
@@ -47,6 +50,8 @@ impl Declaration {
 pub struct Context<'a> {
     pub roles: &'a [&'a str],
     pub variable: &'a dyn Fn(&str) -> Option<String>,
+    /// Checks what is kept, and for how long.
+    pub period: &'a dyn Fn(&str, &str) -> Result<(), String>,
 }
 
 pub fn read(
@@ -56,13 +61,15 @@ pub fn read(
 ) -> Result<Declaration, Vec<Diagnostic>> {
     let root = yaml::parse(file, bytes).map_err(|mistake| vec![mistake])?;
     let (whole, mut report) = (Field::root(file, &root), Report::default());
-    let teams = whole.fields(&FILE, &mut report).get("teams").copied();
-    let teams = teams.map(|teams| each(teams, &mut report, |it, report| context.team(it, report)));
-    if teams.is_none() && report.error_count() == 0 {
+    let body = record((whole, &FILE), &mut report, |field, report| match field.key {
+        "teams" => each(field, report, |team, report| context.team(team, report)),
+        _ => context.retention(field, report),
+    });
+    if body.is_empty() && report.error_count() == 0 {
         whole.error(&mut report, "the file declares nothing; begin it with `teams:`");
     }
     match report.error_count() {
-        0 => Ok(Declaration { body: json!({ "teams": teams }), root }),
+        0 => Ok(Declaration { body: body.into(), root }),
         _ => Err(report.finish()),
     }
 }
@@ -122,12 +129,21 @@ impl Context<'_> {
             "default_pool" => json!(field.pool(report)),
             "project_pools" => each(field, report, pools),
             "quotas" => quotas(field, report),
+            "retention" => self.retention(field, report),
             "limits" => {
                 each(field, report, |size, report| json!(size.integer(0..=u32::MAX, report)))
             }
             _ => each(field, report, |route, report| self.route(route, report)),
         };
         record((team, &TEAM), report, read).into()
+    }
+
+    fn retention(&self, periods: Field<'_>, report: &mut Report) -> Value {
+        each(periods, report, |field, report| {
+            let text = field.text(report);
+            text.and_then(|text| field.accept((self.period)(field.key, text), report));
+            json!(text)
+        })
     }
 
     /// A role alone, or a map.

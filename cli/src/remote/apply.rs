@@ -34,7 +34,9 @@ pub async fn apply(ApplyArgs { file, dry_run }: ApplyArgs, out: &Output) -> Outc
     let bytes = std::fs::read(&file)
         .map_err(|error| Failure::invalid(format!("cannot read {name}: {error}")))?;
     let roles = Vec::from_iter(Role::ALL.iter().map(|role| role.as_str()));
-    let context = declaration::Context { roles: &roles, variable: &input::variable };
+    let period = |what: &str, period: &str| super::retention::period_of(what, period).map(drop);
+    let context =
+        declaration::Context { roles: &roles, variable: &input::variable, period: &period };
     let read = declaration::read(&name, &bytes, &context).map_err(mistakes)?;
     let body = serde_json::from_value(read.body.clone()).context("cannot read the file")?;
     let applied = Session::find(None)?.client.apply(&body, dry_run).await.map_err(|error| {

@@ -16,6 +16,7 @@ mod pools;
 mod projects;
 mod quotas;
 mod repair;
+mod retention;
 mod run_options;
 mod runs;
 mod schedules;
@@ -59,6 +60,9 @@ pub enum Command {
     Apply(apply::ApplyArgs),
     /// Report slot time, runs, jobs and storage: the team's, or as the operator every team's
     Usage(quotas::UsageArgs),
+    /// Say how long history is kept: the team's, or as the operator every team's by default
+    #[command(subcommand)]
+    Retention(retention::Command),
 }
 
 #[derive(Subcommand)]
@@ -143,6 +147,9 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         Command::AdminToken(args) => return keys::replace_admin_token(args, out).await,
         Command::Apply(args) => return apply::apply(args, out).await,
         Command::Usage(args) => return quotas::usage(args, Session::find(team)?, out).await,
+        Command::Retention(command) => {
+            return retention::retention(command, Session::find(team)?, out).await;
+        }
         Command::InTeam(command) => command,
     };
     let team = &Session::find(team)?.team().await?;

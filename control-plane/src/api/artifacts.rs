@@ -17,6 +17,7 @@ use super::{Routes, Shared};
 use crate::app::App;
 use crate::auth::{AsDeveloper, AsViewer, Scope};
 use crate::error::{Error, Result};
+use crate::retention::{Content, Litter, clear_content, content_lock};
 use crate::storage::artifact_path;
 
 pub fn routes() -> Routes {
@@ -28,7 +29,7 @@ pub fn routes() -> Routes {
 
 /// Versions share stored content, so a deletion must not fall between an upload's two writes.
 fn lock_name(scope: &Scope) -> String {
-    format!("artifacts of {}", scope.team())
+    content_lock(scope.team(), Content::Artifact, "")
 }
 
 pub(super) async fn content(app: &App, team: &str, digest: &str) -> Result<Body> {
@@ -120,16 +121,18 @@ async fn delete_artifact(
     scope: AsDeveloper,
     Segments((team, name)): Segments<(String, String)>,
 ) -> Result<StatusCode> {
-    let (lock, shared) = (lock_name(&scope), app.clone());
-    let delete = async move {
-        let unused =
-            app.writer.call(move |scheduler| scheduler.delete_artifact(&scope, &name)).await?;
-        for path in unused.iter().map(|digest| artifact_path(&team, digest)) {
-            if let Err(error) = app.storage.delete(&path).await {
-                tracing::warn!("cannot delete {path} from storage: {error}");
-            }
-        }
-        Ok(StatusCode::NO_CONTENT)
+    let delete = move |scheduler: &mut crate::scheduler::Scheduler| {
+        let unused = scheduler.delete_artifact(&scope, &name)?;
+        let litter = unused.iter().map(|digest| Litter::Content(Content::Artifact, digest.clone()));
+        scheduler.batch().add_litter(scope.team(), &Vec::from_iter(litter));
+        Ok(unused)
     };
-    shared.exclusively(lock, delete).await
+    // What is deleted again while its litter is being cleared must not lose its place on the list.
+    let (lock, writer) = (content_lock(&team, Content::Artifact, ""), app.writer.clone());
+    for digest in app.exclusively(lock, async move { writer.call(delete).await }).await? {
+        if let Err(error) = clear_content(&app, &team, Content::Artifact, &digest).await {
+            tracing::debug!("artifact {digest} is left for a later sweep: {error}");
+        }
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -38,9 +38,9 @@ async fn apply_declaration(
     State(app): Shared,
     operator: Operator,
     Options(ApplyOptions { dry_run }): Options<ApplyOptions>,
-    Payload(Declaration { teams }): Payload<Declaration>,
+    Payload(wanted): Payload<Declaration>,
 ) -> Result<Json<Applied>> {
-    app.exclusively("declaration".into(), apply(app.clone(), operator, teams, dry_run)).await
+    app.exclusively("declaration".into(), apply(app.clone(), operator, wanted, dry_run)).await
 }
 
 /// Makes or changes one team. For the installation's operator.
@@ -53,13 +53,14 @@ async fn apply_team(
     Payload(wanted): Payload<TeamDeclaration>,
 ) -> Result<Json<Applied>> {
     let teams = BTreeMap::from([(team, wanted)]);
-    apply_declaration(app, operator, options, Payload(Declaration { teams })).await
+    apply_declaration(app, operator, options, Payload(Declaration { teams, ..Default::default() }))
+        .await
 }
 
 async fn apply(
     app: Arc<App>,
     operator: Operator,
-    teams: BTreeMap<String, TeamDeclaration>,
+    Declaration { teams, retention }: Declaration,
     dry_run: bool,
 ) -> Result<Json<Applied>> {
     let (mut mistakes, mut declared, mut members) = (Mistakes::default(), Vec::new(), Vec::new());
@@ -67,8 +68,10 @@ async fn apply(
     mistakes.into_result()?;
     let rates = teams.iter().filter_map(|(name, it)| Some((name.clone(), it.quotas?)));
     let rates: Vec<_> = rates.filter(|_| !dry_run).collect();
+    let mut periods = vec![(operator.in_team(crate::audit::INSTALLATION), retention)];
     for (name, wanted) in teams {
         let scope = operator.in_team(&name);
+        periods.push((scope.clone(), wanted.retention.clone()));
         members.extend(plan_members(&app, &scope, &wanted).await?);
         declared.push(with_credentials(&app, scope, wanted));
     }
@@ -81,6 +84,9 @@ async fn apply(
             let lock = user_lock(&team, &member.name);
             applied.credentials.extend(app.exclusively(lock, member.settle(app.clone())).await?);
         }
+    }
+    for (scope, wanted) in periods {
+        applied.changes.extend(super::retention::declare(&app, &scope, wanted, dry_run).await?);
     }
     applied.changes.sort_by(|a, b| a.team.cmp(&b.team));
     applied.credentials.sort_by(|a, b| a.team.cmp(&b.team));

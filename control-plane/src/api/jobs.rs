@@ -28,6 +28,7 @@ use crate::auth::{AsViewer, Scope};
 use crate::error::{Error, Result};
 use crate::logs::Reader;
 use crate::records::{FlowKey, JobRow};
+use crate::retention::{Part, check_kept};
 use crate::scheduler::{JobStatus, Watch};
 use crate::store::{StoredRun, Window};
 
@@ -132,6 +133,9 @@ impl<'a> Opened<'a> {
             .pop();
         let (attempt, tail) =
             ended.ok_or_else(|| Error::internal("an ended attempt has no row"))?;
+        if attempt.log_bytes > 0 {
+            check_kept(self.app, (self.run.id(), Part::Logs), attempt.ended_at).await?;
+        }
         Ok((
             number,
             log.open(attempt.log_bytes, tail).await?.cut_short(attempt.log_cut_short),

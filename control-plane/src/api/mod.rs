@@ -26,6 +26,7 @@ mod pools;
 mod projects;
 mod quotas;
 mod repair;
+mod retention;
 mod runs;
 mod schedules;
 mod selection;
@@ -60,6 +61,7 @@ pub fn router(app: Arc<App>) -> Router {
         pools::routes(),
         pool_use::routes(),
         quotas::routes(),
+        retention::routes(),
         settings::routes(),
         artifacts::routes(),
         plugins::routes(),
@@ -90,6 +92,7 @@ pub fn router(app: Arc<App>) -> Router {
         .merge(invitations::routes())
         .merge(keys::routes())
         .merge(quotas::operator_routes())
+        .merge(retention::operator_routes())
         .merge(declaration::routes())
         .nest("/api/v1/teams/{team}", in_team.into_iter().fold(Routes::new(), Routes::merge))
         .split_for_parts();

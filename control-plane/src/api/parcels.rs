@@ -24,6 +24,7 @@ use super::{Routes, Shared, jobs};
 use crate::app::App;
 use crate::auth::{AgentCaller, AsViewer, Scope};
 use crate::error::{Error, Result};
+use crate::retention::{Part, check_kept};
 use crate::storage::run_folder;
 
 pub fn routes() -> Routes {
@@ -41,7 +42,8 @@ fn parcel_path(run: &RunFacts, digest: &str) -> Path {
 }
 
 fn gone() -> Error {
-    Error::new(StatusCode::NOT_FOUND, "the job's artifacts are no longer in storage")
+    let detail = "the job's artifacts are no longer in storage; rerun from the job that made them";
+    Error::new(StatusCode::NOT_FOUND, detail)
 }
 
 async fn check_storage(
@@ -85,6 +87,9 @@ async fn put_parcel(
 async fn open(app: &App, scope: &Scope, run: i64, job: &str) -> Result<(Path, Vec<JobArtifact>)> {
     let (run, row) = jobs::row(app, scope, run, job).await?;
     let Some(parcel) = row.placement.parcel else { return Ok(Default::default()) };
+    if let Some(ended_at) = row.job.ended_at {
+        check_kept(app, (run.id(), Part::Artifacts), ended_at).await?;
+    }
     let path = parcel_path(&run.record.facts, &parcel.digest);
     // The size is a tenant's word, and a read past the end would pass for a failure of storage.
     if app.storage.length(&path).await?.ok_or_else(gone)? != parcel.bytes {

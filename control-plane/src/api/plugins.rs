@@ -17,6 +17,7 @@ use crate::catalog::{Line, name_and_version};
 use crate::deploy::store_plugin;
 use crate::error::{Error, Result};
 use crate::records::PluginRecord;
+use crate::retention::{Content, content_lock};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -121,10 +122,15 @@ async fn publish_plugin(
             packaged.manifest.name
         )));
     }
-    let plugin = store_plugin(&app, &scope, packaged).await?;
-    let published = view(&name, &plugin);
-    app.writer.call(move |scheduler| scheduler.publish_plugin(&scope, &plugin)).await?;
-    Ok(Json(published))
+    let (lock, shared) =
+        (content_lock(scope.team(), Content::Plugin, &packaged.digest), app.clone());
+    let publish = async move {
+        let plugin = store_plugin(&app, &scope, packaged).await?;
+        let published = view(&name, &plugin);
+        app.writer.call(move |scheduler| scheduler.publish_plugin(&scope, &plugin)).await?;
+        Ok(Json(published))
+    };
+    shared.exclusively(lock, publish).await
 }
 
 /// Keeps new runs from using a version. Runs that have begun keep it.

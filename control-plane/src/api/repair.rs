@@ -148,7 +148,7 @@ async fn repair<T: Send + 'static, F: Future<Output = Result<Option<T>>> + Send>
         }
         Err(Error::unavailable("the run is changing; try again"))
     };
-    app.exclusively(format!("repair {id}"), tries).await
+    app.exclusively(crate::app::repair_lock(id), tries).await
 }
 
 /// Gives a job that is not under way a result, and lets what that result allows run.

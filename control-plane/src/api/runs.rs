@@ -32,7 +32,10 @@ pub fn routes() -> Routes {
 }
 
 pub async fn find_run(app: &App, scope: &Scope, id: i64) -> Result<StoredRun> {
-    app.store.run(scope, id).await?.ok_or_else(|| Error::not_found("run", id))
+    match app.store.run(scope, id).await? {
+        Some(run) => Ok(run),
+        None => Err(crate::retention::missing_run(app, scope, id).await),
+    }
 }
 
 /// The run, once what is watched for has happened, it has ended, or `deadline` has passed.

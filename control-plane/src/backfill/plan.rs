@@ -92,7 +92,7 @@ async fn leave_out(
         dates: own[0].slot.start..own[own.len() - 1].slot.end,
         wanted: Wanted::Dates(own.iter().map(need).collect()),
     };
-    let runs = store.runs_by_date(&flow.id, &question.dates, MOST_RUNS + 1).await?;
+    let runs = store.results_by_date(&flow.id, &question.dates, MOST_RUNS + 1).await?;
     if runs.len() > MOST_RUNS {
         return Err(Error::invalid(format!(
             "a flow has more than {MOST_RUNS} runs in this range, too many for `only`; choose a shorter one"

@@ -8,10 +8,10 @@ use millrace_protocol::api::{self, KeyState, Role};
 use super::file::{KeyFile, Material, write_private};
 use super::{Keys, missing};
 use crate::records::TokenRecord;
-use crate::store::{Batch, SideDoor, Store, sqlite_url};
+use crate::store::{Batch, SideDoor, Store, database_url, refuse_newer};
 
-const KEY_FILE: &str = "keys.json";
-const TOKEN_FILE: &str = "admin-token";
+pub const KEY_FILE: &str = "keys.json";
+pub const TOKEN_FILE: &str = "admin-token";
 
 impl Keys {
     /// The keys of a database that is in use.
@@ -50,6 +50,22 @@ pub async fn open(data: &Path, store: &Store) -> anyhow::Result<(Keys, TokenReco
     Ok((keys, operator))
 }
 
+/// Whether the folder has every key that the database needs.
+pub fn check_keys(data: &Path, listed: &[api::Key]) -> anyhow::Result<()> {
+    Keys::load(data, listed).map(drop)
+}
+
+/// Gives a new data folder a backup's keys, and the operator's token as it was then.
+pub fn restore_keys(
+    from: &Path,
+    data: &Path,
+    listed: &[api::Key],
+    operator: &TokenRecord,
+) -> anyhow::Result<()> {
+    write_private(&data.join(KEY_FILE), &std::fs::read(from)?)?;
+    Keys::load(data, listed)?.write_operator_token(operator)
+}
+
 /// Adds a key to the folder's `keys.json` and returns its id. Nothing uses it yet.
 pub fn add_key(data: &Path) -> anyhow::Result<String> {
     let (path, key) = (data.join(KEY_FILE), Material::random());
@@ -67,8 +83,10 @@ pub async fn replace_operator_token(
     let (data, hint) = (std::path::absolute(data)?, "give the server's --data and --database");
     let file = data.join("millrace.db");
     ensure!(database.is_some() || file.exists(), "there is no {}; {hint}", file.display());
+    let url = database_url(database.as_deref(), &data);
+    refuse_newer(&url).await?;
     let open = async {
-        let mut door = SideDoor::open(&database.unwrap_or_else(|| sqlite_url(&file))).await?;
+        let mut door = SideDoor::open(&url).await?;
         anyhow::Ok((door.keys().await?, door))
     };
     let (listed, mut door) = open.await.context(format!("cannot read the database; {hint}"))?;

@@ -14,7 +14,9 @@ use base64::engine::general_purpose::STANDARD;
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 use file::{KeyFile, Material};
-pub use host::{add_key, open, replace_operator_token};
+pub use host::{
+    KEY_FILE, TOKEN_FILE, add_key, check_keys, open, replace_operator_token, restore_keys,
+};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use millrace_flow::context::Secret;
 use millrace_protocol::api::{self, KeyState};

@@ -134,7 +134,10 @@ impl Scheduler {
         let gate = self.gates.entry(live.gate.0.clone()).or_default();
         gate.waiting.remove(&live.place_in_line());
         gate.active.insert(id);
-        self.change_run(id, |live, moment| live.run.start(moment));
+        self.change_run(id, |live, moment| {
+            live.run.start(moment);
+            live.pause_if_restored();
+        });
     }
 
     /// A run that waits for an earlier date of its own flow gives its place to the earliest one that

@@ -154,6 +154,7 @@ impl Scheduler {
                 abandoned: BTreeSet::new(),
                 offer: Offer::default(),
                 draining: false,
+                restored: false,
             };
             self.batch().put_agent(&record);
             self.keep_agent(record);

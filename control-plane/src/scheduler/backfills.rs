@@ -163,6 +163,17 @@ impl Scheduler {
         Ok(Some(self.acknowledge_backfill(id)))
     }
 
+    pub(super) fn pause_all_backfills(&mut self) {
+        for id in Vec::from_iter(self.backfills.live.keys().copied()) {
+            let backfill = self.backfills.change(id);
+            let team = backfill.record.team.clone();
+            if backfill.steer(&team, BackfillAction::Pause).is_ok() {
+                let target = format!("backfill {id}");
+                self.audit(crate::store::Event::new(&team, "restore", "backfill.pause", target));
+            }
+        }
+    }
+
     fn acknowledge_backfill(&mut self, id: i64) -> BackfillRecord {
         self.absorb();
         self.backfills.change(id).settle(self.now);

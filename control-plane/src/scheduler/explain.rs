@@ -120,7 +120,9 @@ impl Scheduler {
     }
 
     fn why_queued(&self, live: &LiveRun, class: &LaneClass) -> String {
-        if live.run.progress().state == RunState::Paused {
+        if live.record.restored {
+            return super::restored::WHY_HELD.into();
+        } else if live.run.progress().state == RunState::Paused {
             return "the run is paused".into();
         } else if let Some(limit) = self.full_limit(class) {
             return self.why_limited(limit);

@@ -183,7 +183,9 @@ impl LiveRun {
     }
 
     pub fn is_startable(&self, job: JobIndex) -> bool {
-        self.run.job(job).state == JobState::Queued && self.run.progress().state != RunState::Paused
+        self.run.job(job).state == JobState::Queued
+            && self.run.progress().state != RunState::Paused
+            && !self.record.restored
     }
 
     /// `None` for a job that needs no agent.

@@ -37,6 +37,8 @@ mod queue;
 mod quotas;
 mod repair;
 mod resealing;
+mod restored;
+mod retention;
 mod runs;
 mod schedules;
 mod share;
@@ -244,6 +246,7 @@ impl Scheduler {
         snapshot.schedules.into_iter().for_each(|schedule| scheduler.keep_schedule(schedule));
         scheduler.restore_runs(snapshot.live_runs, graphs);
         scheduler.restore_backfills(snapshot.live_backfills, snapshot.last_backfill);
+        snapshot.restores.into_iter().for_each(|restore| scheduler.settle_restore(restore));
         scheduler
     }
 

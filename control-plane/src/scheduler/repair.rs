@@ -57,6 +57,9 @@ impl Scheduler {
 
     pub fn pause_run(&mut self, scope: &Scope, id: i64, paused: bool) -> Result<Option<StoredRun>> {
         let action = if paused { "run.pause" } else { "run.resume" };
+        if !paused {
+            self.release_restored(scope, id);
+        }
         self.ask_run(scope, id, (action, format!("run {id}")), |live, moment| match paused {
             true => live.run.pause().map_err(Error::conflict),
             false => {
@@ -79,6 +82,9 @@ impl Scheduler {
             .job
             .as_ref()
             .map_or_else(|| format!("run {id}"), |job| format!("{job} of run {id}"));
+        if how.job.is_none() {
+            self.release_restored(scope, id);
+        }
         let cancelled =
             self.ask_run(scope, id, (action, target), |live, moment| match &how.job {
                 Some(name) => {

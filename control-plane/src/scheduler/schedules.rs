@@ -163,6 +163,15 @@ impl Scheduler {
         self.arm_schedule(id, None);
     }
 
+    /// Gives up every tick that has come. Those of a paused schedule are given up as it is resumed.
+    pub(super) fn write_off_ticks(&mut self, reason: &str) {
+        let active = self.schedules.iter().filter(|(_, it)| it.record.paused_by.is_none());
+        for id in Vec::from_iter(active.map(|(id, _)| *id)) {
+            self.miss_and_tell(id, self.now, reason);
+            self.arm_schedule(id, None);
+        }
+    }
+
     fn miss_and_tell(&mut self, id: i64, until: Timestamp, reason: &str) {
         let schedule = &self.schedules[&id];
         if let Some((first, last)) = schedule.owed(until) {

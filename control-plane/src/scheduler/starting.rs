@@ -201,6 +201,7 @@ impl Scheduler {
             partial: !request.only.is_empty() || (!skipped.is_empty() && schedule.is_none()),
             depth: cause.depth,
             definition: None,
+            restored: false,
             pins,
         };
         self.enter(LiveRun::new(Arc::new(record), run));

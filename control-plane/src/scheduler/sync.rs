@@ -49,6 +49,9 @@ impl Scheduler {
         let new_offer = request.offer.as_ref().filter(|offer| **offer != agent.record.offer);
         new_offer.into_iter().for_each(|offer| agent.record.offer = offer.clone());
         let is_new_session = agent.record.session.as_ref() != Some(&request.session);
+        if agent.record.restored {
+            self.settle_restored_agent(id, request);
+        }
         if is_new_session {
             self.begin_session(id, request);
         }

@@ -15,9 +15,9 @@ use super::{Shared, Storage, locked};
 use crate::error::{Error, Result};
 
 /// A file in the data folder that names the storage which last worked.
-const USED: &str = "storage-used";
+pub(super) const USED: &str = "storage-used";
 /// The object that is written to see whether that works.
-const PROBE: &str = "probe";
+pub(super) const PROBE: &str = "probe";
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_secs(30);

@@ -2,6 +2,7 @@
 //!
 //! Every request has a time limit, and every failure is the same 503: callers wait and try again.
 
+mod bulk;
 mod health;
 mod location;
 

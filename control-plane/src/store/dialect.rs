@@ -43,6 +43,22 @@ impl Dialect {
         }
     }
 
+    /// Counts the tables called `$1`.
+    pub fn count_tables_called(self) -> &'static str {
+        match self {
+            Self::Sqlite => "SELECT count(*) FROM sqlite_master WHERE name = $1",
+            Self::Postgres => "SELECT count(to_regclass($1))",
+        }
+    }
+
+    /// Begins a transaction whose reads all see one state, and that holds no writer up.
+    pub fn begin_snapshot(self) -> &'static str {
+        match self {
+            Self::Sqlite => "BEGIN",
+            Self::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        }
+    }
+
     /// The database's clock, in milliseconds.
     pub fn now(self) -> &'static str {
         match self {

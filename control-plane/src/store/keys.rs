@@ -8,7 +8,7 @@ use super::statement::{Statement, json, sql};
 use super::{Batch, Store, record};
 use crate::records::{PoolRecord, SettingRecord, TokenRecord};
 
-fn all_keys() -> Statement {
+pub(super) fn all_keys() -> Statement {
     sql!("SELECT record FROM key_states ORDER BY id")
 }
 

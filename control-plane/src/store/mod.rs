@@ -5,6 +5,7 @@
 mod alerts;
 mod backfills;
 mod batch;
+mod copying;
 mod dialect;
 mod identity;
 mod inputs;
@@ -12,8 +13,11 @@ mod keys;
 mod lease;
 mod onboarding;
 mod owed_logs;
+mod piles;
 mod projects;
+mod retention;
 mod runs;
+mod schema;
 mod snapshot;
 mod statement;
 mod usage;
@@ -24,26 +28,28 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, Row, SqlSafeStr, SqlStr};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, SqlStr};
 use tokio::sync::{Mutex, watch};
 
 pub use batch::{Batch, Kept};
+pub use copying::{Database, Filling};
 use dialect::Dialect;
-pub use dialect::{complaint, is_transient, sqlite_url};
+#[cfg(test)]
+pub use dialect::sqlite_url;
+pub use dialect::{complaint, is_transient};
 pub use inputs::Source;
 pub use keys::SideDoor;
 pub use lease::{Candidate, LEASE, Lead, Term};
+pub use piles::{Key, Pile};
 pub use projects::StoredProject;
+pub use retention::Positioned;
 pub use runs::{RunFilter, StoredRun};
+pub use schema::{Table, check_version, database_url, peek_at_version, refuse_newer, tables};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
 pub use usage::Used;
 
 pub use crate::audit::Event;
-
-const MIGRATIONS: &[(&str, &str)] =
-    &[("initial", include_str!("../../../migrations/0001_initial.sql"))];
 
 /// Past this, a connection is taken to lead nowhere.
 const LONGEST_STATEMENT: Duration = Duration::from_secs(60);
@@ -112,7 +118,7 @@ impl Store {
             alerts_added: Default::default(),
         };
         let mut keeper = store.connect_lease_keeper().await.context("cannot open the database")?;
-        store.migrate(&mut keeper).await?;
+        schema::migrate(dialect, &mut keeper, schema::SCHEMA_VERSION).await?;
         *store.lease_keeper.lock().await = Some(keeper);
         Ok(store)
     }
@@ -131,22 +137,6 @@ impl Store {
         // A commit that seemed to fail may have landed.
         self.alerts_added.notify_one();
         Ok(Pen { connection: writer, begin: self.dialect.begin_fenced(&term), term })
-    }
-
-    async fn migrate(&self, connection: &mut AnyConnection) -> anyhow::Result<()> {
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, portable))| {
-            let text = AssertSqlSafe(self.dialect.schema(portable)).into_sql_str();
-            Migration::new(version, (*name).into(), MigrationType::Simple, text, false)
-        });
-        match Migrator::with_migrations(migrations.collect())
-            .run_direct(None, connection, false)
-            .await
-        {
-            Err(MigrateError::VersionMissing(_)) => {
-                anyhow::bail!("the database was written by a newer Millrace; run that version")
-            }
-            other => other.context("cannot bring the database's schema up to date"),
-        }
     }
 
     /// Regains the right to write after a failure. Whoever calls this must then reload what it

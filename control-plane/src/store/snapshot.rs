@@ -30,6 +30,8 @@ pub struct Snapshot {
     pub last_schedule: i64,
     pub live_backfills: Vec<Plan>,
     pub last_backfill: i64,
+    /// Those that no scheduler has acted on.
+    pub restores: Vec<crate::records::RestoreRecord>,
 }
 
 impl Store {
@@ -44,6 +46,8 @@ impl Store {
         let shares = self.rows(sql!("SELECT team, name, other FROM plugin_shares")).await?;
         let shares =
             shares.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?)));
+        let last_run = "SELECT max(id) FROM \
+                        (SELECT max(id) AS id FROM runs UNION ALL SELECT id FROM run_floor) AS ids";
         Ok(Snapshot {
             plugin_shares: shares.collect::<sqlx::Result<_>>()?,
             teams: self.all(sql!("SELECT record FROM teams")).await?,
@@ -55,7 +59,8 @@ impl Store {
             projects: self.all_projects().await?,
             schedules: self.all(sql!("SELECT record FROM schedules WHERE removed = 0")).await?,
             last_alert: self.number(sql!("SELECT coalesce(max(id), 0) FROM alerts")).await?,
-            last_run: self.number(sql!("SELECT coalesce(max(id), 0) FROM runs")).await?,
+            last_run: self.number(sql!(last_run)).await?,
+            restores: self.all(sql!("SELECT record FROM restores WHERE settled = 0")).await?,
             last_schedule: self.number(sql!("SELECT coalesce(max(id), 0) FROM schedules")).await?,
             live_backfills: self.live_backfills().await?,
             last_backfill: self.number(sql!("SELECT coalesce(max(id), 0) FROM backfills")).await?,

@@ -8,12 +8,14 @@ use millrace_flow::words;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{NewConnection, Quotas, Role};
+use super::{NewConnection, Quotas, Retention, Role};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Declaration {
     pub teams: BTreeMap<String, TeamDeclaration>,
+    /// The periods of teams that set none.
+    pub retention: Retention,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -25,6 +27,7 @@ pub struct TeamDeclaration {
     /// By project, the only pools that it may use.
     pub project_pools: BTreeMap<String, Vec<String>>,
     pub quotas: Option<Quotas>,
+    pub retention: Retention,
     pub limits: BTreeMap<String, u32>,
     /// The connections that flows name under `notify`.
     pub alerts: BTreeMap<String, NewConnection>,

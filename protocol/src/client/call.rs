@@ -78,6 +78,11 @@ impl<'a> Call<'a> {
         self.query("wait", wait.map(|wait| format!("{}ms", wait.as_millis())))
     }
 
+    /// For work that takes the server up to this long.
+    pub fn lasting(self, hold: Duration) -> Self {
+        Self { hold, ..self }
+    }
+
     pub fn body(mut self, body: &impl Serialize) -> Self {
         self.body = Some(serde_json::to_vec(body).expect("API types are JSON").into());
         self

@@ -20,6 +20,7 @@ mod pools;
 mod projects;
 mod quotas;
 mod repair;
+mod retention;
 mod runs;
 mod schedules;
 mod servers;

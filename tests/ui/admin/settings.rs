@@ -83,3 +83,25 @@ fn only_the_operator_sets_quotas_and_members_see_what_counts_against_them() {
     }
     assert_eq!(admin.get(&at("usage?start=yesterday")).status, 422);
 }
+
+#[test]
+fn retention_is_tried_out_before_it_is_saved() {
+    let server = Server::on_sqlite();
+    let team = server.team("sales");
+    for job in ["a", "b"] {
+        team.deploy(&format!("jobs: {{ {job}: {{ type: approval }} }}"));
+    }
+    let mut admin = Visitor::member(&server, &team, "admin");
+    let (page, kept) = ("settings/retention", || team.get("/retention").ok()["own"].clone());
+    let tried = admin.act(page, "set", &[("versions", "1ms"), ("then", "preview")]).ok();
+    assert_has!(tried, "would remove versions: 1 (shop version 1)");
+    let refused = admin.act(page, "set", &[("runs", "6m"), ("then", "save")]);
+    assert!(refused.status == 422 && refused.html.contains(r#"value="6m""#));
+    assert_eq!(kept(), json!({}));
+    admin.does(page, "set", &[("runs", "90d"), ("then", "save")]);
+    assert_eq!(kept(), json!({ "runs": "90d" }));
+    let mut operator = Visitor::with_token(&server, &server.operator().token);
+    let fields = [("do", "set"), ("logs", "30d"), ("then", "save")];
+    operator.submit("/ui/installation/retention", &fields).leads_to();
+    assert_eq!(team.get("/retention").ok()["in_force"]["logs"], "30d");
+}

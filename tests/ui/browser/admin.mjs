@@ -4,7 +4,7 @@ import { given, inChromium, look, signIn } from "./harness.mjs";
 
 const OF_TEAM = [
   "projects", "projects/shop", "plugins", "plugins/export", "artifacts", "artifacts/etl.jar", "api?q=backfill", "api/Backfill",
-  "settings", "settings/variables", "settings/connections?edit=dw", "settings/limits", "access?edit=dana", "access/groups", "password",
+  "settings", "settings/variables", "settings/connections?edit=dw", "settings/limits", "settings/retention", "access?edit=dana", "access/groups", "password",
   "pools", "pools/main", "backfills", "backfills/1", "map", "alerts", "audit",
 ];
 const OF_OPERATOR = { installation: "/ui/installation", usage: "/ui/teams/sales/usage", asked: "/ui/teams/finance/backfills/1" };

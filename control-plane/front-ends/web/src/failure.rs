@@ -48,6 +48,7 @@ impl Failure {
         match self.status.as_u16() {
             403 => "You may not do that",
             404 => "Not found",
+            410 => "No longer kept",
             429 => "Too many requests",
             503 => "The server is not ready",
             500.. => "Something went wrong",

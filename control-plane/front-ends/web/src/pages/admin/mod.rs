@@ -43,6 +43,7 @@ mod plugins;
 mod pools;
 mod projects;
 mod reference;
+mod retention;
 mod schema;
 mod settings;
 mod tokens;
@@ -64,6 +65,7 @@ pub fn routes() -> Router {
         pools::routes(),
         projects::routes(),
         reference::routes(),
+        retention::routes(),
         settings::routes(),
         tokens::routes(),
         usage::routes(),
@@ -74,5 +76,6 @@ pub fn routes() -> Router {
 pub fn routes_of_no_team() -> Router {
     account::invitation_routes()
         .merge(installation::routes())
+        .merge(retention::installation_routes())
         .nest("/ui/installation", audit::routes())
 }

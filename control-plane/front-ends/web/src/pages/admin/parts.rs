@@ -123,6 +123,7 @@ pub fn settings_tabs(frame: &Frame) -> Markup {
         ("Variables", "/variables"),
         ("Connections", "/connections"),
         ("Limits", "/limits"),
+        ("Retention", "/retention"),
     ];
     tabs(frame, &frame.to.at("settings"), &pages)
 }
@@ -133,5 +134,9 @@ pub fn access_tabs(frame: &Frame) -> Markup {
 }
 
 pub fn installation_tabs(frame: &Frame) -> Markup {
-    tabs(frame, "/ui/installation", &[("Teams", ""), ("Audit", "/audit")])
+    tabs(
+        frame,
+        "/ui/installation",
+        &[("Teams", ""), ("Retention", "/retention"), ("Audit", "/audit")],
+    )
 }
