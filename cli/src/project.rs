@@ -26,12 +26,19 @@ pub fn local_name(path: &Path) -> String {
     name(path).unwrap_or_else(|| "project".into())
 }
 
+/// What a deploy does with the project's schedules.
+pub enum Firing {
+    FromNow,
+    FromStart,
+    Paused,
+}
+
 /// `params` are an Oozie application's job properties, and nothing to any other project.
 pub async fn deploy(
     team: &TeamClient,
     name: &str,
     path: &Path,
-    paused: bool,
+    firing: Firing,
     params: &Params,
 ) -> Outcome<Deployed> {
     let submission = submission(params);
@@ -39,7 +46,11 @@ pub async fn deploy(
     let (source, target) = (path.to_owned(), scratch.path().join("project.zip"));
     let zipping = tokio::task::spawn_blocking(move || zip(source, target, &submission));
     let zip = zipping.await.context("cannot pack the project")??;
-    team.deploy(name, &zip, paused).await.map_err(|error| Failure::from(error).in_project(path))
+    let deployed = match firing {
+        Firing::FromStart => team.deploy_catching_up(name, &zip).await,
+        _ => team.deploy(name, &zip, matches!(firing, Firing::Paused)).await,
+    };
+    deployed.map_err(|error| Failure::from(error).in_project(path))
 }
 
 fn zip(source: PathBuf, target: PathBuf, submission: &Submission) -> Outcome<PathBuf> {

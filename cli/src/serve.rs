@@ -104,7 +104,9 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
 pub fn server_config(data: PathBuf) -> millrace_control_plane::Config {
     let mut config = millrace_control_plane::Config::new(data, millrace_plugins::BUNDLED);
     config.interpreter = millrace_plugins::INTERPRETER;
-    config.front_ends = millrace_web::routes().merge(millrace_azkaban_api::routes());
+    config.front_ends = millrace_web::routes()
+        .merge(millrace_azkaban_api::routes())
+        .merge(millrace_oozie_api::routes());
     config
 }
 

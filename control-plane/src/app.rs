@@ -24,6 +24,7 @@ pub struct App {
     pub forwarder: Arc<crate::replicas::Forwarder>,
     pub definitions: Arc<Definitions>,
     pub storage: Storage,
+    pub roots: crate::storage::Roots,
     pub logs: Logs,
     pub keys: Arc<Keys>,
     /// The component that runs `.type.yaml` files.

@@ -1,5 +1,6 @@
 //! From an uploaded zip to a deployed version. All the slow work is done before the writer is asked.
 
+mod backlog;
 mod checks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,6 +49,13 @@ impl JobTypes for TeamTypes {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub paused: bool,
+    pub always_new: bool,
+    pub catch_up: bool,
+}
+
 struct Compiled {
     digest: String,
     flows: BTreeMap<String, Arc<Graph>>,
@@ -57,7 +65,7 @@ struct Compiled {
     source: millrace_formats::Project,
 }
 
-fn compile(zip: &Path, types: &TeamTypes) -> Result<Compiled> {
+fn compile(zip: &Path, types: &TeamTypes, catch_up: bool) -> Result<Compiled> {
     let name_the_upload = |mut mistake: Diagnostic| {
         // The name of our scratch file means nothing to the user.
         if zip.ends_with(&mistake.file) {
@@ -70,6 +78,10 @@ fn compile(zip: &Path, types: &TeamTypes) -> Result<Compiled> {
     let mut project = millrace_formats::load(&mut bundle, types);
     if project.has_errors() {
         return Err(Error::mistakes("project", project.diagnostics));
+    }
+    if catch_up {
+        backlog::check(&project.flows, crate::writer::now())?;
+        project.places.forget_the_past();
     }
     project.diagnostics.extend(millrace_formats::outlook(&project, crate::writer::now()));
     let graphs =
@@ -155,12 +167,11 @@ pub async fn deploy(
     scope: &Scope,
     name: &str,
     zip: TempPath,
-    paused: bool,
-    always_new: bool,
+    Manner { paused, always_new, catch_up }: Manner,
 ) -> Result<api::Deployed> {
     let catalog = app.writer.call(|scheduler| Ok(scheduler.catalog())).await?;
     let types = TeamTypes { catalog, team: scope.team().to_owned(), interpreter: app.interpreter };
-    let (compiled, zip) = app.parse(move || Ok((compile(&zip, &types)?, zip))).await?;
+    let (compiled, zip) = app.parse(move || Ok((compile(&zip, &types, catch_up)?, zip))).await?;
     let Compiled { digest, flows, definitions, plugins: components, source } = compiled;
     flows.values().try_for_each(|graph| scope.check_links(name, graph.flow()))?;
     let content = components.iter().map(|it| (Content::Plugin, &it.digest));
@@ -192,10 +203,18 @@ pub async fn deploy(
         let record = VersionRecord { team: scope.team().to_owned(), project_id, project, plugins };
         let deployment = Deployment { project: Arc::new(Project { record, flows }), definitions };
         let command = move |scheduler: &mut Scheduler| {
-            Ok(match always_new {
+            if catch_up {
+                scheduler.check_can_fire(&deployment.project)?;
+            }
+            let known = scheduler.newest_schedule();
+            let deployed = match always_new {
                 true => (scheduler.deploy_anew(&scope, &deployment, paused), true),
                 false => scheduler.deploy(&scope, &deployment, paused),
-            })
+            };
+            if catch_up {
+                scheduler.owe_since_start(known);
+            }
+            Ok(deployed)
         };
         let (project, changed) = shared.writer.call(command).await?;
         for key in project.record.flow_keys() {

@@ -118,6 +118,7 @@ pub enum SettingKind {
     Limit,
     Quotas,
     ProjectPools,
+    StorageRoot,
 }
 
 impl SettingKind {
@@ -129,6 +130,7 @@ impl SettingKind {
             Self::Limit => "limit",
             Self::Quotas => "quotas",
             Self::ProjectPools => "project_pools",
+            Self::StorageRoot => "storage_root",
         }
     }
 
@@ -158,6 +160,8 @@ pub enum Setting {
     Quotas(api::Quotas),
     /// The only pools that the project of this name may use.
     ProjectPools(BTreeSet<PoolKey>),
+    /// The URL of a folder that the server reads for the team.
+    StorageRoot(String),
 }
 
 impl Setting {
@@ -169,6 +173,7 @@ impl Setting {
             Self::Limit(_) => SettingKind::Limit,
             Self::Quotas(_) => SettingKind::Quotas,
             Self::ProjectPools(_) => SettingKind::ProjectPools,
+            Self::StorageRoot(_) => SettingKind::StorageRoot,
         }
     }
 }
@@ -283,6 +288,8 @@ pub enum PausedBy {
     Deploy,
     /// Lifted only by resuming.
     Request,
+    /// Lifted only by a deploy.
+    Stop,
 }
 
 /// What is fixed when a run is requested, including every version that it uses.

@@ -169,6 +169,7 @@ impl Server {
             writer: handle,
             forwarder,
             definitions,
+            roots: crate::storage::Roots::new(&data, &storage, config.instance_credentials),
             logs: Logs::new(storage.clone()),
             storage,
             keys,

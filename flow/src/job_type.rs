@@ -88,6 +88,11 @@ fn manifest(control: Control) -> Manifest {
                     "minItems": 1,
                     "description": "An address or a list of them; the connection's if left out",
                 },
+                "bcc": {
+                    "type": ["string", "array"],
+                    "items": { "type": "string" },
+                    "description": "As `to`, for those whom the mail does not name",
+                },
                 "subject": text("One line"),
                 "body": text("Plain text"),
             }),

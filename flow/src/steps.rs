@@ -78,7 +78,7 @@ impl Steps {
     }
 
     /// Always from the anchor, so that a short month or a clock change moves no later time.
-    pub(crate) fn nth(&self, steps: i64) -> Option<Timestamp> {
+    pub fn nth(&self, steps: i64) -> Option<Timestamp> {
         match steps {
             0 => Some(self.anchor.timestamp()),
             _ => Some(self.anchor.checked_add(self.step?.times(steps)?).ok()?.timestamp()),
@@ -86,7 +86,7 @@ impl Steps {
     }
 
     /// How many of the times are at or before `instant`.
-    pub(crate) fn count_until(&self, instant: Timestamp) -> i64 {
+    pub fn count_until(&self, instant: Timestamp) -> i64 {
         let has_come = |steps| self.nth(steps).is_some_and(|time| time <= instant);
         let elapsed = (instant.as_second() - self.anchor.timestamp().as_second()).max(0);
         let mut count = self.step.map_or(0, |step| elapsed / step.average_seconds());

@@ -18,7 +18,7 @@ const TEAM: Keys = keys(
     "a team",
     &[
         &["members", "pools", "default_pool", "project_pools", "quotas", "limits", "alerts"],
-        &["retention"],
+        &["retention", "storage_roots"],
     ],
 );
 const MEMBER: Keys = keys("a member", &[&["role", "password"]]);
@@ -128,6 +128,7 @@ impl Context<'_> {
             "pools" => each(field, report, pool),
             "default_pool" => json!(field.pool(report)),
             "project_pools" => each(field, report, pools),
+            "storage_roots" => each(field, report, |url, report| json!(url.text(report))),
             "quotas" => quotas(field, report),
             "retention" => self.retention(field, report),
             "limits" => {

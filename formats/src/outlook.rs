@@ -34,7 +34,7 @@ pub fn outlook(project: &Project, now: Timestamp) -> Vec<Diagnostic> {
                 report.warning(&place.file, place.line, message);
             } else if places.owes_the_past && ticks.last_until(now).is_some() {
                 let message = "its start has passed, and times before its first deploy get no \
-                               run; `millrace backfill` makes them";
+                               run; `millrace deploy --catch-up` or `millrace backfill` makes them";
                 report.warning(&place.file, place.line, message);
             }
         }

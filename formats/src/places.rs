@@ -37,6 +37,13 @@ pub struct Places {
     pub(crate) calendar_ends: HashMap<String, Place>,
 }
 
+impl Places {
+    /// For a deploy that catches up, and so needs no warning of the times that have passed.
+    pub fn forget_the_past(&mut self) {
+        self.flows.values_mut().for_each(|flow| flow.owes_the_past = false);
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct FlowPlaces {
     pub file: String,

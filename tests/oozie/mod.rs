@@ -1,6 +1,11 @@
-//! Oozie applications, run through the binary.
+//! Oozie applications, run through the binary and submitted over Oozie's API.
 
+mod api;
 mod cluster;
+mod coordinators;
+mod portal;
+mod roots;
+mod submissions;
 mod workflows;
 
 use crate::harness::Site;

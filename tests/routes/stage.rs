@@ -116,7 +116,7 @@ impl Stage {
             ("versions", "1".into()),
         ]);
         let samples = "artifacts connections groups limits plugins project-pools secrets users vars \
-                       webhooks";
+                       storage-roots webhooks";
         names.extend(samples.split(' ').map(|kind| (kind, "sample".to_owned())));
         Self { sales, finance, names, join_token, joined }
     }

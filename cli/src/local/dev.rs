@@ -53,8 +53,14 @@ pub fn dev(args: DevArgs, out: &Output) -> Outcome {
 async fn deploy(args: &DevArgs, team: &TeamClient, out: &Output) -> Outcome<Option<Project>> {
     args.settings.apply(team).await?;
     let Some(path) = &args.path else { return Ok(None) };
-    let deployed =
-        project::deploy(team, &project::local_name(path), path, false, &Default::default()).await?;
+    let deployed = project::deploy(
+        team,
+        &project::local_name(path),
+        path,
+        project::Firing::FromNow,
+        &Default::default(),
+    )
+    .await?;
     out.diagnostics(&deployed.diagnostics, Some(path));
     Ok(Some(deployed.project))
 }

@@ -122,9 +122,14 @@ async fn follow_with_children(team: &TeamClient, run: Run, out: &Output) -> Outc
 /// Returns the names of the project and of the flow to run.
 async fn deploy(args: &RunArgs, team: &TeamClient, out: &Output) -> Outcome<(String, String)> {
     args.settings.apply(team).await?;
-    let deployed =
-        project::deploy(team, &project::local_name(&args.path), &args.path, true, &args.params)
-            .await?;
+    let deployed = project::deploy(
+        team,
+        &project::local_name(&args.path),
+        &args.path,
+        project::Firing::Paused,
+        &args.params,
+    )
+    .await?;
     out.diagnostics(&deployed.diagnostics, Some(&args.path));
     let mut project = deployed.project;
     let main =

@@ -17,6 +17,7 @@ mod projects;
 mod quotas;
 mod repair;
 mod retention;
+mod roots;
 mod run_options;
 mod runs;
 mod schedules;
@@ -124,6 +125,9 @@ pub enum TeamCommand {
     /// Show the team's quotas, or set them as the operator
     #[command(subcommand)]
     Quota(quotas::Command),
+    /// List and read the folders that the server reads for the team, or set them as the operator
+    #[command(subcommand)]
+    StorageRoot(roots::Command),
     /// List alerts and mail, and how their delivery has gone
     Alerts(alerts::AlertsArgs),
     /// List which flows start on, wait for or call which
@@ -176,6 +180,7 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Connection(command) => settings::connections(command, team, out).await,
         TeamCommand::Limit(command) => limits::limits(command, team, out).await,
         TeamCommand::Quota(command) => quotas::quotas(command, team, out).await,
+        TeamCommand::StorageRoot(command) => roots::roots(command, team, out).await,
         TeamCommand::Links => links::list(team, out).await,
         TeamCommand::Alerts(args) => alerts::list(args, team, out).await,
     }

@@ -25,6 +25,9 @@ pub struct DeployArgs {
     /// Deploy its schedules paused
     #[arg(long)]
     paused: bool,
+    /// Let new schedules that have a start also run the times since then
+    #[arg(long, conflicts_with = "paused")]
+    catch_up: bool,
     #[command(flatten)]
     params: Params,
 }
@@ -71,7 +74,15 @@ pub enum Schedules {
     /// Stop a schedule from firing
     Pause(Chosen),
     /// Let a paused schedule fire again
-    Resume(Chosen),
+    Resume {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Also run the times that passed meanwhile, as after an outage
+        #[arg(long)]
+        catch_up: bool,
+    },
+    /// Stop a file's schedule until the next deploy, and cancel its live runs
+    Stop(Chosen),
     /// List the fire times that made no run, and why
     Missed { id: i64 },
     #[command(flatten)]
@@ -112,7 +123,12 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
             "only an Oozie application is deployed with --param; give it to `millrace start`",
         ));
     }
-    let deployed = project::deploy(team, &name, &args.path, args.paused, &args.params).await?;
+    let firing = match (args.paused, args.catch_up) {
+        (true, _) => project::Firing::Paused,
+        (_, true) => project::Firing::FromStart,
+        _ => project::Firing::FromNow,
+    };
+    let deployed = project::deploy(team, &name, &args.path, firing, &args.params).await?;
     if !out.is_json() {
         out.diagnostics(&deployed.diagnostics, Some(&args.path));
     }
@@ -210,7 +226,13 @@ pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> O
         Schedules::Pause(chosen) => {
             chosen.change(team, async |id| team.pause_schedule(id).await).await?
         }
-        Schedules::Resume(chosen) => {
+        Schedules::Stop(chosen) => {
+            chosen.change(team, async |id| team.stop_schedule(id).await).await?
+        }
+        Schedules::Resume { chosen, catch_up: true } => {
+            chosen.change(team, async |id| team.resume_catching_up(id).await).await?
+        }
+        Schedules::Resume { chosen, .. } => {
             chosen.change(team, async |id| team.resume_schedule(id).await).await?
         }
         Schedules::Managed(command) => return super::schedules::manage(*command, team, out).await,

@@ -29,6 +29,9 @@ pub struct StartArgs {
     /// Run only this job, whatever it needs
     #[arg(long = "job", value_name = "JOB")]
     jobs: Vec<String>,
+    /// Start no job until `millrace resume`
+    #[arg(long)]
+    paused: bool,
     /// Show its progress until it ends, and exit with its result
     #[arg(long)]
     wait: bool,
@@ -90,6 +93,7 @@ pub async fn start(args: StartArgs, team: &TeamClient, out: &Output) -> Outcome 
         date: args.date,
         pool: args.pool,
         jobs: args.jobs,
+        paused: args.paused,
         options: args.options.given().unwrap_or_default(),
     };
     let run = team.start(&project, &flow, &request).await?;

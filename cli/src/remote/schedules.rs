@@ -84,7 +84,11 @@ impl From<Settings> for ScheduleChange {
 }
 
 pub fn next_tick(schedule: &Schedule) -> String {
-    if schedule.paused { "paused".into() } else { schedule.next.map_or("never".into(), instant) }
+    match (schedule.stopped, schedule.paused) {
+        (true, _) => "stopped".into(),
+        (_, true) => "paused".into(),
+        _ => schedule.next.map_or("never".into(), instant),
+    }
 }
 
 fn describe(schedule: &Schedule) -> String {

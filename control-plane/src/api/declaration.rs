@@ -60,11 +60,17 @@ async fn apply_team(
 async fn apply(
     app: Arc<App>,
     operator: Operator,
-    Declaration { teams, retention }: Declaration,
+    Declaration { mut teams, retention }: Declaration,
     dry_run: bool,
 ) -> Result<Json<Applied>> {
     let (mut mistakes, mut declared, mut members) = (Mistakes::default(), Vec::new(), Vec::new());
     teams.iter().for_each(|(name, wanted)| check(name, wanted, &mut mistakes));
+    for (team, wanted) in &mut teams {
+        for (name, url) in &mut wanted.storage_roots {
+            let checked = super::roots::check_root(&app, name, url).await;
+            *url = mistakes.check(team, &["storage_roots", name], checked).unwrap_or_default();
+        }
+    }
     mistakes.into_result()?;
     let rates = teams.iter().filter_map(|(name, it)| Some((name.clone(), it.quotas?)));
     let rates: Vec<_> = rates.filter(|_| !dry_run).collect();

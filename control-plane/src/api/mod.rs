@@ -27,6 +27,7 @@ mod projects;
 mod quotas;
 mod repair;
 mod retention;
+mod roots;
 mod runs;
 mod schedules;
 mod selection;
@@ -63,6 +64,7 @@ pub fn router(app: Arc<App>) -> Router {
         quotas::routes(),
         retention::routes(),
         settings::routes(),
+        roots::routes(),
         artifacts::routes(),
         plugins::routes(),
         projects::routes(),

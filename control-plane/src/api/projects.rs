@@ -137,6 +137,8 @@ struct DeployOptions {
     paused: Option<bool>,
     /// Makes a version even of content that is already deployed.
     new_version: Option<bool>,
+    /// A schedule that is new and has a `start` owes the ticks since then, as after an outage.
+    catch_up: Option<bool>,
 }
 
 /// Deploys a zip of a project. With any mistake it is refused, and the deployed version stays.
@@ -150,8 +152,10 @@ async fn deploy_project(
 ) -> Result<Json<Deployed>> {
     check_name("project", &name)?;
     let zip = receive(&app.scratch, limited_body(request, MAX_ZIP_BYTES)?).await?;
-    let [paused, always_new] = [options.paused, options.new_version].map(Option::unwrap_or_default);
-    let deployed = crate::deploy::deploy(&app, &scope, &name, zip, paused, always_new).await;
+    let [paused, always_new, catch_up] =
+        [options.paused, options.new_version, options.catch_up].map(Option::unwrap_or_default);
+    let manner = crate::deploy::Manner { paused, always_new, catch_up };
+    let deployed = crate::deploy::deploy(&app, &scope, &name, zip, manner).await;
     if let Err(refusal) = &deployed
         && refusal.status.is_client_error()
     {

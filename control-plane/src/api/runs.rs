@@ -113,7 +113,8 @@ fn check_request(project: Arc<Project>, flow: &str, new: NewRun) -> Result<RunRe
         .jobs
         .iter()
         .map(|name| find_job(&request.graph, name).map_err(|error| Error::invalid(error.detail)));
-    Ok(RunRequest { only: only.collect::<Result<_>>()?, logical_date, pool: new.pool, ..request })
+    let only = only.collect::<Result<_>>()?;
+    Ok(RunRequest { only, logical_date, pool: new.pool, paused: new.paused, ..request })
 }
 
 /// Starts a run. With an `Idempotency-Key` header, a repeat of the request returns the same run.

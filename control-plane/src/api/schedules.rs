@@ -23,6 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_schedule, change_schedule, delete_schedule))
         .routes(routes!(pause_schedule))
         .routes(routes!(resume_schedule))
+        .routes(routes!(stop_schedule))
         .routes(routes!(list_missed_ticks))
 }
 
@@ -122,16 +123,38 @@ async fn pause_schedule(
         .map(Json)
 }
 
-/// Resumes a schedule. The ticks that passed meanwhile are recorded as missed.
-#[utoipa::path(post, path = "/schedules/{schedule}/resume", responses((status = 200, body = Schedule)))]
-async fn resume_schedule(
+/// Stops a file's schedule until its project is deployed again, and cancels its live runs.
+#[utoipa::path(post, path = "/schedules/{schedule}/stop", responses((status = 200, body = Schedule)))]
+async fn stop_schedule(
     State(app): Shared,
     scope: AsOperator,
     Segments((_, id)): Id,
 ) -> Result<Json<Schedule>> {
     let view = viewer(&app, &scope).await?;
+    app.writer.call(move |scheduler| scheduler.stop_schedule(&scope, id)).await.map(view).map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ResumeOptions {
+    /// Treats the pause as an outage: the schedule's `catchup` says which ticks get a run.
+    catch_up: Option<bool>,
+}
+
+/// Resumes a schedule. The ticks that passed meanwhile are recorded as missed, unless it catches up.
+#[utoipa::path(post, path = "/schedules/{schedule}/resume", params(ResumeOptions), responses((status = 200, body = Schedule)))]
+async fn resume_schedule(
+    State(app): Shared,
+    scope: AsOperator,
+    Segments((_, id)): Id,
+    Options(ResumeOptions { catch_up }): Options<ResumeOptions>,
+) -> Result<Json<Schedule>> {
+    let view = viewer(&app, &scope).await?;
     app.writer
-        .call(move |scheduler| scheduler.pause_schedule(&scope, id, false))
+        .call(move |scheduler| match catch_up {
+            Some(true) => scheduler.resume_and_catch_up(&scope, id),
+            _ => scheduler.pause_schedule(&scope, id, false),
+        })
         .await
         .map(view)
         .map(Json)

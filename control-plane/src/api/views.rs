@@ -9,7 +9,7 @@ use millrace_flow::time::{show_instant, zone};
 use millrace_flow::{Flow, RunState};
 use millrace_protocol::api;
 
-use crate::records::{RunRecord, ScheduleRecord};
+use crate::records::{PausedBy, RunRecord, ScheduleRecord};
 use crate::scheduler::JobStatus;
 use crate::store::{StoredProject, StoredRun};
 use crate::writer::now;
@@ -68,6 +68,7 @@ pub fn flow((project, version): (&str, i64), flow: &Flow, shows_settings: bool) 
         default_pool: flow.pool.clone(),
         pool_param: flow.pool_param.clone(),
         timezone: flow.timezone.clone().unwrap_or_else(|| "UTC".into()),
+        max_active_runs: flow.max_active_runs,
         after_failure: flow.after_failure,
         notify_early: flow.notify_early,
         notify: flow.notify.clone(),
@@ -88,6 +89,8 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
     let after = |at| ticks.as_ref().ok().filter(|_| !paused)?.next_after(at);
     let upcoming = Vec::from_iter(std::iter::successors(after(now()), |at| after(*at)).take(3));
     api::Schedule {
+        unsettled: ticks.as_ref().ok().and_then(|it| it.next_after(record.settled_until)),
+        stopped: record.paused_by == Some(PausedBy::Stop),
         id: record.id,
         project: record.project,
         flow: record.flow,
@@ -124,6 +127,7 @@ pub fn run(StoredRun { record, status }: StoredRun) -> api::Run {
         flow: facts.flow.clone(),
         version: facts.version,
         state: progress.state,
+        held: progress.held,
         kind: facts.kind,
         logical_date: show_instant(
             facts.logical_date,

@@ -98,6 +98,7 @@ impl Site {
     async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + 'static, peer: Origin) {
         let Self { routes, admission, closing, longest_silence } = self;
         let answer = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+            crate::front_ends::lift_token(&mut request);
             let routes = routes.clone();
             let admitted = admission.admit(peer, request.uri().path(), request.headers());
             async move {

@@ -49,6 +49,8 @@ pub struct Mail {
     pub job: JobIndex,
     /// In place of the connection's, unless empty.
     pub to: Vec<String>,
+    #[serde(default)]
+    pub bcc: Vec<String>,
 }
 
 /// What is to be sent to one target.

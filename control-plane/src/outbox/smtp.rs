@@ -91,6 +91,9 @@ impl Relay {
         for address in to.ok_or("there is no one to send it to; give `to`")? {
             message = message.to(Mailbox::new(None, address.parse()?));
         }
+        for address in record.mail.iter().flat_map(|mail| &mail.bcc) {
+            message = message.bcc(Mailbox::new(None, address.parse()?));
+        }
         Ok(message.body(alert.body.clone())?)
     }
 

@@ -172,6 +172,12 @@ impl Scheduler {
             let change = format!("set quotas to {quotas} (from {before})");
             plan.step(scope, change, move |it| it.set_quotas(scope, quotas));
         }
+        for (name, url) in &wanted.storage_roots {
+            if current.and_then(|it| it.storage_roots.get(name)) != Some(url) {
+                let change = format!("set storage root {name} to {url}");
+                plan.step(scope, change, move |it| it.put_storage_root(scope, name, url));
+            }
+        }
         let mut put = |change, name: &'a str, value| {
             plan.step(scope, change, move |it| {
                 it.put_setting(scope, name, value);

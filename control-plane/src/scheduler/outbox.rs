@@ -141,6 +141,8 @@ impl Scheduler {
         if to.is_empty() && with.contains_key("to") {
             return Err(Error::invalid("`to` holds no address"));
         }
+        let bcc = recipients(with.get("bcc").filter(|it| **it != ""));
+        let bcc = bcc.map_err(|why| Error::invalid(why.replace("`to`", "`bcc`")))?;
         let notice = Notice {
             flow: FlowId::clone(&live.flow),
             run: Some(id),
@@ -152,7 +154,8 @@ impl Scheduler {
         if notice.body.len() > LONGEST_MAIL {
             return Err(Error::invalid("`body` may have at most 1 MiB"));
         }
-        let mail = self.put_in_outbox(&notice, Some(&name), &notice.body, Some(Mail { job, to }));
+        let mail =
+            self.put_in_outbox(&notice, Some(&name), &notice.body, Some(Mail { job, to, bcc }));
         self.change_run(id, |live, _| {
             live.place(job).awaited = Some(Box::new(Awaited::Mail(mail)));
             live.run.await_event(job, format!("waits for `{name}` to accept the mail"));

@@ -28,7 +28,7 @@ impl LiveRun {
         self.replace_record(RunRecord { restored, ..RunRecord::clone(&self.record) });
     }
 
-    /// Only a running run can be paused. In any other, the mark alone holds the jobs back.
+    /// A run that is being cancelled cannot be paused. There the mark alone holds the jobs back.
     pub(super) fn pause_if_restored(&mut self) {
         if self.record.restored {
             _ = self.run.pause();

@@ -2,6 +2,7 @@
 //! same commit that moves the schedule past it.
 
 mod managed;
+mod owing;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -163,11 +164,13 @@ impl Scheduler {
         self.arm_schedule(id, None);
     }
 
-    /// Gives up every tick that has come. Those of a paused schedule are given up as it is resumed.
+    /// Gives up every tick that has come. A paused schedule's too, as it may be asked to catch up.
     pub(super) fn write_off_ticks(&mut self, reason: &str) {
-        let active = self.schedules.iter().filter(|(_, it)| it.record.paused_by.is_none());
-        for id in Vec::from_iter(active.map(|(id, _)| *id)) {
-            self.miss_and_tell(id, self.now, reason);
+        for id in Vec::from_iter(self.schedules.keys().copied()) {
+            match self.schedules[&id].record.paused_by {
+                None => self.miss_and_tell(id, self.now, reason),
+                Some(_) => self.miss_until(id, self.now, reason),
+            }
             self.arm_schedule(id, None);
         }
     }
@@ -234,7 +237,7 @@ impl Scheduler {
         id: i64,
         paused: bool,
     ) -> Result<ScheduleRecord> {
-        self.own_schedule(scope, id)?;
+        self.unstopped_schedule(scope, id)?;
         self.set_paused(id, paused.then_some(PausedBy::Request));
         self.audit(scope.did(if paused { "schedule.pause" } else { "schedule.resume" }, id));
         Ok(self.schedules[&id].record.clone())

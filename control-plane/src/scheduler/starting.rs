@@ -37,6 +37,7 @@ pub struct RunRequest {
     pub pool: Option<String>,
     pub only: Vec<JobIndex>,
     pub options: Arc<RunOptions>,
+    pub paused: bool,
 }
 
 impl RunRequest {
@@ -44,8 +45,8 @@ impl RunRequest {
         let graph = project.flow(flow)?.clone();
         let params = params::resolve(graph.flow(), given)
             .map_err(|mistakes| Error::invalid(mistakes.join("; ")))?;
-        let (only, options) = Default::default();
-        Ok(Self { project, graph, params, logical_date: None, pool: None, only, options })
+        let (only, options, paused) = Default::default();
+        Ok(Self { project, graph, params, logical_date: None, pool: None, only, options, paused })
     }
 
     pub fn with_options(self, options: Arc<RunOptions>) -> Result<Self> {
@@ -189,6 +190,9 @@ impl Scheduler {
             (facts.id, Run::new(request.graph.clone(), facts.clone(), &request.only));
         let skipped = request.options.skipped(&request.graph);
         run.leave_out(&skipped);
+        if request.paused {
+            run.pause().expect("a new run is queued");
+        }
         let record = RunRecord {
             facts,
             created_at: self.now,

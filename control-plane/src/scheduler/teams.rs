@@ -27,6 +27,7 @@ pub(super) struct Team {
     pub running_jobs: u32,
     pub queued_runs: u32,
     pub project_pools: BTreeMap<String, BTreeSet<PoolKey>>,
+    pub storage_roots: BTreeMap<String, String>,
     pub label_sets: LabelSets,
     pub artifacts: Artifacts,
     pub news: super::overview::News,
@@ -47,6 +48,7 @@ impl Team {
             running_jobs: 0,
             queued_runs: 0,
             project_pools: BTreeMap::new(),
+            storage_roots: BTreeMap::new(),
             label_sets: LabelSets::default(),
             artifacts: Artifacts::default(),
             news: Default::default(),
@@ -116,12 +118,20 @@ impl Scheduler {
             Setting::Limit(size) => team.limits.extend([(name, size)]),
             Setting::Quotas(quotas) => team.quotas = quotas,
             Setting::ProjectPools(pools) => team.project_pools.extend([(name, pools)]),
+            Setting::StorageRoot(url) => team.storage_roots.extend([(name, url)]),
         }
     }
 
     pub fn put_setting(&mut self, scope: &Scope, name: &str, value: Setting) {
         self.audit(scope.did(&format!("{}.set", value.kind().as_str()), name));
         self.save_setting(scope, name, value);
+    }
+
+    /// The caller must be the operator.
+    pub fn put_storage_root(&mut self, scope: &Scope, name: &str, url: &str) -> Result<()> {
+        self.audit(scope.did("storage_root.set", format!("{name} to {url}")));
+        self.save_setting(scope, name, Setting::StorageRoot(url.to_owned()));
+        Ok(())
     }
 
     pub(super) fn save_setting(&mut self, scope: &Scope, name: &str, value: Setting) {
@@ -164,6 +174,7 @@ impl Scheduler {
             SettingKind::Connection => team.connections.remove(name).is_some(),
             SettingKind::Limit => team.limits.remove(name).is_some(),
             SettingKind::ProjectPools => team.project_pools.remove(name).is_some(),
+            SettingKind::StorageRoot => team.storage_roots.remove(name).is_some(),
             SettingKind::Quotas => false,
         };
         if !existed {

@@ -126,7 +126,7 @@ fn unavailable() -> Error {
 }
 
 /// One line. A client's own message may lack the root cause, or run on into a Java stack trace.
-fn describe(error: &object_store::Error) -> String {
+pub(super) fn describe(error: &object_store::Error) -> String {
     let text = error.to_string();
     let text = text.split("\n\tat ").next().unwrap_or_default().replace('\n', " ");
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());

@@ -5,6 +5,7 @@
 mod bulk;
 mod health;
 mod location;
+mod roots;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -25,6 +26,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 
 use self::location::Location;
+pub use self::roots::Roots;
 use crate::error::{Error, Result};
 use crate::locked;
 

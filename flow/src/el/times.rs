@@ -37,7 +37,10 @@ impl FromStr for Time {
             // Java reads the end of a day as 24:00.
             let local = match local.strip_suffix("T24:00") {
                 Some(day) => day.parse::<DateTime>().ok()?.tomorrow().ok()?,
-                None => local.parse().ok()?,
+                // It also reads numbers that lack their leading zero.
+                None => {
+                    local.parse().or_else(|_| DateTime::strptime("%Y-%m-%dT%H:%M", local)).ok()?
+                }
             };
             Some(Self { instant: offset.to_timestamp(local).ok()?, offset })
         };

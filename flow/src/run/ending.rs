@@ -6,6 +6,9 @@ use crate::JobState;
 use crate::graph::JobIndex;
 use crate::model::{AfterFailure, End, FailureEffect, RunResult};
 
+/// Starts the reason of a run that a job with `ends_run` has failed.
+pub const ENDED_AT: &str = "it ended at";
+
 type Verdict = (JobState, Option<String>);
 
 impl Run {
@@ -90,7 +93,7 @@ impl Run {
         let fails = |job| graph.job(job).failure == FailureEffect::FailsRun;
         if let Some(job) = self.first(jobs, JobState::Failed, is_end) {
             let reason = self.jobs[job].reason.as_deref().unwrap_or("it failed");
-            return (JobState::Failed, Some(format!("it ended at `{}`: {reason}", self.name(job))));
+            return (JobState::Failed, Some(format!("{ENDED_AT} `{}`: {reason}", self.name(job))));
         } else if self.first(jobs, JobState::Succeeded, is_end).is_some() {
             return (JobState::Succeeded, None);
         }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::ending::ENDED_AT;
 pub use attempt::Outcome;
 pub use explain::LOOKS_AGAIN;
 pub use items::Item;
@@ -118,6 +119,9 @@ pub struct Progress {
     pub reason: Option<String>,
     /// States with no job are left out.
     pub counts: BTreeMap<JobState, u32>,
+    /// It was paused before it began, and has not been resumed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -233,7 +237,8 @@ impl Run {
     /// Lets a queued run begin.
     pub fn start(&mut self, moment: Moment<'_>) {
         if self.progress.state == RunState::Queued {
-            self.progress.state = RunState::Running;
+            self.progress.state =
+                if self.progress.held { RunState::Paused } else { RunState::Running };
             self.progress.started_at = Some(moment.now);
             self.propagate((0..self.jobs.len()).collect(), moment);
         }

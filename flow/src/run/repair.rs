@@ -27,18 +27,19 @@ enum Extent {
 }
 
 impl Run {
-    /// Keeps queued jobs from starting. Those under way go on, and so do waits.
+    /// Keeps queued jobs from starting. Those under way go on, and so do waits. A queued run
+    /// keeps its place in line, and begins paused.
     pub fn pause(&mut self) -> Result<(), String> {
         match self.progress.state {
             RunState::Running | RunState::Paused => self.progress.state = RunState::Paused,
-            state => {
-                return Err(format!("only a running run can be paused, and this one is {state}"));
-            }
+            RunState::Queued => self.progress.held = true,
+            state => return Err(format!("a run that is {state} cannot be paused")),
         }
         Ok(())
     }
 
     pub fn resume(&mut self, moment: Moment<'_>) {
+        self.progress.held = false;
         if self.progress.state == RunState::Paused {
             self.progress.state = RunState::Running;
             for job in 0..self.jobs.len() {

@@ -84,6 +84,9 @@ fn entry(line: &str) -> Line<'_> {
         "" => Line::Unreadable(
             "this line needs five time fields, or one such as `@daily`, and then a command",
         ),
+        _ if matches!(split_word(rest).0, "*" | "?") => Line::Unreadable(
+            "this line has a sixth time field, which cron takes for the command; leave out the seconds",
+        ),
         _ => Line::Entry { times, rest },
     }
 }

@@ -5,6 +5,11 @@ use millrace_flow::cron::Cron;
 /// The first value of each field, and how many it has.
 const FIELDS: [(usize, usize); 5] = [(0, 60), (0, 24), (1, 31), (1, 12), (0, 7)];
 
+fn runs_backwards(field: &str) -> bool {
+    let ranges = field.split([',', '/']).filter_map(|part| part.split_once('-'));
+    ranges.filter_map(|(a, b)| a.parse::<u8>().ok().zip(b.parse::<u8>().ok())).any(|(a, b)| a > b)
+}
+
 /// With a warning if it does not do what its author is likely to think.
 pub fn expression(times: &[&str]) -> Result<(String, Option<String>), String> {
     match times {
@@ -28,7 +33,9 @@ pub fn expression(times: &[&str]) -> Result<(String, Option<String>), String> {
         }
         _ => {}
     }
-    let mut warning = None;
+    let mut warning = times.iter().find(|field| runs_backwards(field)).map(|field| {
+        format!("`{field}` runs backwards: here it wraps around, where cron may match none of it")
+    });
     let fields = times.iter().zip(FIELDS).map(|(&field, (first, length))| {
         match field.strip_prefix("*/").and_then(|step| step.parse::<usize>().ok()) {
             Some(1) => "*".to_owned(),

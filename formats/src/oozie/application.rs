@@ -1,6 +1,6 @@
 //! The definitions of a project, and the flows that have been made of them so far.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use millrace_flow::model::Properties;
@@ -41,6 +41,20 @@ impl Kind {
         ["bundle.xml", "coordinator.xml", "workflow.xml"][self as usize]
     }
 
+    /// The file of default properties beside one.
+    pub fn defaults_file(self) -> &'static str {
+        ["bundle-config-default.xml", "coord-config-default.xml", "config-default.xml"]
+            [self as usize]
+    }
+
+    /// The file that a path to one means.
+    pub fn file_at(self, uri: &str) -> String {
+        match uri.trim_end_matches('/') {
+            file if file.ends_with(".xml") => file.into(),
+            folder => format!("{folder}/{}", self.default_file()),
+        }
+    }
+
     /// The job property that submits one.
     pub fn property(self) -> String {
         format!("oozie.{}.application.path", ["bundle", "coord", "wf"][self as usize])
@@ -64,6 +78,13 @@ pub struct Application<'b> {
     pub bundle: &'b mut Bundle,
     pub report: Report,
     pub definitions: BTreeMap<String, Kind>,
+    /// See [`super::Submission::is_whole`].
+    pub is_whole: bool,
+    /// The files and folders that were looked for, and not found.
+    pub lacking: BTreeSet<String>,
+    /// A bundle's name, and its `<kick-off-time>`.
+    pub bundle_name: Option<String>,
+    pub kick_off: Option<jiff::Timestamp>,
     /// The folder of the topmost definition.
     pub root: String,
     /// Folders on HDFS, each with its copy in the project.
@@ -81,8 +102,8 @@ pub struct Application<'b> {
 }
 
 /// Files are known by their root element, since only the default ones have fixed names.
-pub fn definitions(bundle: &mut Bundle) -> BTreeMap<String, Kind> {
-    let is_shown = |file: &&str| !file.split('/').any(|name| name.starts_with('.'));
+pub fn definitions(bundle: &mut Bundle, with_hidden: bool) -> BTreeMap<String, Kind> {
+    let is_shown = |file: &&str| with_hidden || !file.split('/').any(|name| name.starts_with('.'));
     let files = bundle.files().filter(|file| file.ends_with(".xml")).filter(is_shown);
     let files = Vec::from_iter(files.map(str::to_owned));
     let mut kind_of = |file: &str| {
@@ -99,13 +120,24 @@ pub fn definitions(bundle: &mut Bundle) -> BTreeMap<String, Kind> {
     files.into_iter().filter_map(|file| kind_of(&file).map(|kind| (file, kind))).collect()
 }
 
+/// The name of a flow for a definition that is called `written`.
+pub fn flow_name(written: &str) -> String {
+    let is_valid = names::check("flow", written).is_ok() && written.len() <= 120;
+    if is_valid { written.into() } else { slug(written, "workflow") }
+}
+
 impl<'b> Application<'b> {
-    pub fn new(bundle: &'b mut Bundle, definitions: BTreeMap<String, Kind>) -> Self {
+    pub fn new(bundle: &'b mut Bundle, is_whole: bool) -> Self {
+        let definitions = definitions(bundle, is_whole);
         let topmost = definitions.keys().min_by_key(|file| file.matches('/').count());
         Self {
             root: folder_of(topmost.map_or("", String::as_str)).into(),
             bundle,
             definitions,
+            is_whole,
+            lacking: BTreeSet::new(),
+            bundle_name: None,
+            kick_off: None,
             report: Report::default(),
             mounts: Vec::new(),
             flows: Vec::new(),
@@ -155,10 +187,12 @@ impl<'b> Application<'b> {
         root.iter().flat_map(|root| root.all("property")).filter_map(pair).collect()
     }
 
-    /// A flow's name that is like `wanted`, and not taken.
-    pub fn claim(&mut self, wanted: &str) -> String {
-        let is_valid = names::check("flow", wanted).is_ok() && wanted.len() <= 120;
-        unique(&if is_valid { wanted.into() } else { slug(wanted, "workflow") }, &mut self.names)
+    /// An empty flow, with a name that is like `wanted` and not taken.
+    pub fn claim(&mut self, wanted: &str, root: &Element) -> Loaded {
+        let mut loaded = workflow::empty_flow(unique(&flow_name(wanted), &mut self.names), root);
+        // Oozie's clients know it by that name.
+        loaded.flow.description = self.is_whole.then(|| wanted.into());
+        loaded
     }
 
     pub fn keep(&mut self, loaded: Loaded) -> String {
@@ -208,12 +242,11 @@ impl<'b> Application<'b> {
     fn workflow(&mut self, root: &Element, scope: Scope, given: &Properties) -> String {
         let mut reader = Reader::new(self, scope, &root.file);
         let name = reader.name_of(root);
-        let name = reader.app.claim(&name);
+        let mut loaded = reader.app.claim(&name, root);
         if reader.app.depth > 0 {
             // It may call itself.
-            reader.app.children.insert(root.file.to_string(), name.clone());
+            reader.app.children.insert(root.file.to_string(), loaded.flow.name.clone());
         }
-        let mut loaded = workflow::empty_flow(name, root);
         workflow::add(&mut reader, root, given, &mut loaded);
         self.keep(loaded)
     }

@@ -10,6 +10,7 @@ use millrace_flow::{Flow, time};
 use super::application::{Application, Kind, Loaded};
 use super::expression::{Coordinator, Scope};
 use super::frequency::{self, Frequency};
+use super::paths::join;
 use super::reader::Reader;
 use super::xml::Element;
 use super::{AS_IN_OOZIE, datasets, workflow};
@@ -28,9 +29,9 @@ pub fn load(
     let mut reader =
         Reader::new(app, Scope { known: given.clone(), ..Scope::default() }, &root.file);
     root.allow(ELEMENTS, reader.report());
-    reader.require_parameters(root, "coord-config-default.xml");
+    reader.require_parameters(root, Kind::Coordinator.defaults_file());
     let own_name = reader.name_of(root);
-    let mut loaded = workflow::empty_flow(reader.app.claim(name.unwrap_or(&own_name)), root);
+    let mut loaded = reader.app.claim(name.unwrap_or(&own_name), root);
 
     let zone = reader.attribute(root, "timezone", frequency::zone_name);
     let zone = zone.unwrap_or_else(|| "UTC".into());
@@ -53,6 +54,13 @@ pub fn load(
         outputs: Default::default(),
     });
     loaded.flow.jobs = datasets::read(&mut reader, root, timeout);
+    if let Some(at) = root.under("input-events").next()
+        && loaded.flow.max_active_runs != Some(Flow::UNLIMITED)
+    {
+        let message = "a run that waits for its inputs counts against <concurrency> here, so later \
+                       runs wait behind it";
+        reader.warning(at, message);
+    }
     add_workflow(reader, root, &mut loaded);
     app.keep(loaded)
 }
@@ -65,9 +73,10 @@ fn add_workflow(mut reader: Reader, root: &Element, loaded: &mut Loaded) -> Opti
     call.allow("app-path configuration", reader.report());
     let bound = reader.configuration(call).into_iter().collect();
     let at = call.required("app-path", reader.report())?;
-    let (file, ..) = reader.definition(at, Kind::Workflow, true)?;
+    let (file, _, uri) = reader.definition(at, Kind::Workflow, true)?;
     let definition = reader.app.read(&file)?;
-    let given = reader.scope.known;
+    let mut given = reader.scope.known;
+    given.extend(reader.app.is_whole.then(|| (Kind::Workflow.property(), uri)));
     let scope = Scope { known: given.clone(), bound, ..Scope::default() };
     workflow::add(&mut Reader::new(reader.app, scope, &file), &definition, &given, loaded);
     Some(())
@@ -159,8 +168,12 @@ pub fn load_bundle(app: &mut Application, root: &Element, given: &Properties) ->
     let mut reader =
         Reader::new(app, Scope { known: given.clone(), ..Scope::default() }, &root.file);
     root.allow("parameters controls coordinator", reader.report());
-    reader.require_parameters(root, "bundle-config-default.xml");
+    reader.require_parameters(root, Kind::Bundle.defaults_file());
+    reader.app.bundle_name = Some(reader.name_of(root));
+    root.all("controls").for_each(|it| it.allow("kick-off-time", reader.report()));
     if let Some(at) = root.under("controls").find(|it| it.name == "kick-off-time") {
+        let written = reader.scope.translate(&at.text).and_then(|it| reader.preview(&it));
+        reader.app.kick_off = written.and_then(|it| it.parse::<Time>()).ok().map(|it| it.instant);
         let message = "<kick-off-time> is not read: each coordinator fires from its own `start`";
         reader.warning(at, message);
     }
@@ -169,13 +182,19 @@ pub fn load_bundle(app: &mut Application, root: &Element, given: &Properties) ->
         at.allow("app-path configuration", reader.report());
         let name = reader.name_of(at);
         let path = at.required("app-path", reader.report())?;
-        let (file, ..) = reader.definition(path, Kind::Coordinator, is_alone)?;
-        let definition = reader.app.read(&file)?;
         let enabled = at.attribute("enabled").and_then(|it| reader.fixed(at, it));
         if enabled.is_some_and(|it| !it.eq_ignore_ascii_case("true")) {
+            // It need not exist. If it does, it must not be taken for one that stands alone.
+            let uri = reader.scope.translate(&path.text).and_then(|it| reader.preview(&it)).ok()?;
+            let beside = is_alone.then(|| join(&reader.folder, Kind::Coordinator.default_file()));
+            let file = reader.app.find(Kind::Coordinator, &uri, &reader.folder).or(beside)?;
+            reader.app.bundle.size(&file).and_then(|_| reader.app.read(&file));
             return None;
         }
+        let (file, _, uri) = reader.definition(path, Kind::Coordinator, is_alone)?;
+        let definition = reader.app.read(&file)?;
         let mut given = reader.scope.known.clone();
+        given.extend(reader.app.is_whole.then(|| (Kind::Coordinator.property(), uri)));
         for (name, text) in reader.configuration(at) {
             let value =
                 reader.preview(&text).map_err(|it| reader.error(at, format!("`{name}`: {it}")));

@@ -21,6 +21,16 @@ const FUNCTIONS: [(&str, &str, bool); 7] = [
     ("endOfMonths", "mo", true),
 ];
 
+/// The commonest of Java's own names. Its `CST` is not China's.
+const SHORT_ZONES: [(&str, &str); 6] = [
+    ("CST", "America/Chicago"),
+    ("CTT", "Asia/Shanghai"),
+    ("ECT", "Europe/Paris"),
+    ("IST", "Asia/Kolkata"),
+    ("JST", "Asia/Tokyo"),
+    ("PST", "America/Los_Angeles"),
+];
+
 pub enum Frequency {
     /// A step, and the first time.
     Every(String, Time),
@@ -114,6 +124,7 @@ fn unix_weekday(item: &str) -> String {
 
 /// An IANA name for a zone as Java names it.
 pub fn zone_name(written: &str) -> Result<String, String> {
+    let written = SHORT_ZONES.iter().find(|it| it.0 == written).map_or(written, |it| it.1);
     let offset = written.strip_prefix("GMT").filter(|it| it.starts_with(['+', '-']));
     let Some(offset) = offset else { return time::zone(written).map(|_| written.into()) };
     let (sign, digits) = offset.split_at(1);

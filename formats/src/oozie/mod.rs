@@ -12,6 +12,7 @@ mod frequency;
 mod nodes;
 mod paths;
 mod reader;
+mod survey;
 mod transitions;
 mod translate;
 mod workflow;
@@ -24,13 +25,21 @@ use millrace_flow::el;
 use millrace_flow::model::Properties;
 use serde::{Deserialize, Serialize};
 
-use self::application::{Application, Kind};
+use self::application::Application;
+pub use self::application::{Kind, flow_name};
 use self::paths::join;
+pub use self::survey::{Survey, configuration};
 pub use self::translate::translate;
 use crate::files::{folder_of, folders_from};
 use crate::{Bundle, Project, azkaban, native};
 
-const USER: &str = "user.name";
+pub const USER: &str = "user.name";
+/// The properties that ask Oozie to call a URL.
+pub const CALLBACKS: [&str; 3] = [
+    "oozie.wf.workflow.notification.url",
+    "oozie.wf.action.notification.url",
+    "oozie.coord.action.notification.url",
+];
 const JOB_PROPERTIES: &str = "job.properties";
 /// Carries a [`Submission`] inside a project, so that a version is all that its flows depend on.
 const SUBMISSION_FILE: &str = ".oozie-submission.json";
@@ -47,7 +56,7 @@ pub struct Submission {
     /// `user.name`, unless a property sets it.
     pub user: Option<String>,
     /// `properties` are all that there are, as in a REST call: job.properties is not read, and
-    /// only the definition that they name is.
+    /// only the definition that they name is. Each file stands at its whole path on HDFS.
     pub is_whole: bool,
 }
 
@@ -78,14 +87,19 @@ impl Submission {
 
 /// Whether the bundle is an Oozie application. Beside flows of another format, XML is only data.
 pub fn recognises(bundle: &mut Bundle) -> bool {
-    !azkaban::recognises(bundle)
-        && bundle.files().all(|file| native::flow_name(file).is_none())
-        && !application::definitions(bundle).is_empty()
+    Submission::carried_by(bundle).is_ok_and(|it| it.is_whole)
+        || (!azkaban::recognises(bundle)
+            && bundle.files().all(|file| native::flow_name(file).is_none())
+            && !application::definitions(bundle, false).is_empty())
 }
 
 /// Reads the definition that the job properties name, and then each that it does not use.
 pub fn load(bundle: &mut Bundle, submission: &Submission) -> Project {
-    let (app, mut main) = read(bundle, submission);
+    let (app, main) = read(bundle, submission);
+    project_of(app, main)
+}
+
+fn project_of(app: Application, mut main: Vec<String>) -> Project {
     let mut project = Project { diagnostics: app.report.finish(), ..Project::default() };
     project.main_flow = main.pop().filter(|_| main.is_empty());
     for loaded in app.flows {
@@ -98,12 +112,15 @@ pub fn load(bundle: &mut Bundle, submission: &Submission) -> Project {
 /// Also names the flows that are there for their own sake.
 fn read<'b>(bundle: &'b mut Bundle, submission: &Submission) -> (Application<'b>, Vec<String>) {
     let carried = Submission::carried_by(bundle);
-    let definitions = application::definitions(bundle);
-    let mut app = Application::new(bundle, definitions);
+    let is_whole = submission.is_whole || carried.as_ref().is_ok_and(|it| it.is_whole);
+    let mut app = Application::new(bundle, is_whole);
     let submission = submission.over(carried.map_err(|it| app.report.push(it)).unwrap_or_default());
     let root = app.root.clone();
     let given = job_properties(&mut app, &root, &submission);
-    let named = named_definition(&mut app, &given, submission.is_whole);
+    let named = named_definition(&mut app, &given);
+    if is_whole && let Err(message) = submission.application() {
+        app.report.error(".", 1, message);
+    }
     let mut main = Vec::from_iter(named.iter().flat_map(|file| app.submit(file, &given)));
 
     let mut others = Vec::from_iter(app.definitions.clone());
@@ -156,21 +173,22 @@ fn job_properties(app: &mut Application, folder: &str, submission: &Submission) 
 }
 
 /// The file that `oozie.wf.application.path` or its like stands for.
-fn named_definition(app: &mut Application, given: &Properties, is_needed: bool) -> Option<String> {
+fn named_definition(app: &mut Application, given: &Properties) -> Option<String> {
     let root = app.root.clone();
     let scope = expression::Scope { known: given.clone(), ..Default::default() };
     let mut named =
         Kind::ALL.into_iter().filter_map(|it| Some((it, scope.property(&it.property())?)));
-    let found = named.next().and_then(|(kind, uri)| {
-        let default = Some(join(&root, kind.default_file()));
-        let default = default.filter(|file| app.definitions.get(file) == Some(&kind));
-        let file = app.find(kind, &uri, &root).or(default)?;
-        app.mount(&uri, &file);
-        Some(file)
-    });
-    if found.is_none() && is_needed {
-        let properties = Kind::ALL.map(Kind::property).join(", ");
-        app.report.error(".", 1, format!("none of {properties} names a file of the application"));
+    let (kind, uri) = named.next()?;
+    let default = Some(join(&root, kind.default_file())).filter(|_| !app.is_whole);
+    let default = default.filter(|file| app.definitions.get(file) == Some(&kind));
+    let found = app.find(kind, &uri, &root).or(default);
+    match &found {
+        Some(file) => app.mount(&uri, file),
+        None if app.is_whole => {
+            let message = app.lack_definition(kind, &uri, &root);
+            app.report.error(".", 1, message);
+        }
+        None => {}
     }
     found
 }

@@ -66,6 +66,9 @@ impl Application<'_> {
     /// The paths of the project that `uri` stands for, whether or not they exist.
     fn local_paths(&self, uri: &str) -> Vec<String> {
         let path = path_of(uri);
+        if self.is_whole {
+            return Vec::from_iter(path.starts_with('/').then(|| join("", &path)));
+        }
         let inside = |(remote, folder): &(String, String)| {
             let rest = path.strip_prefix(&path_of(remote))?;
             (rest.is_empty() || rest.starts_with('/')).then(|| join(folder, rest))
@@ -80,6 +83,9 @@ impl Application<'_> {
             [path, in_folder].into_iter().find(|it| self.definitions.get(it) == Some(&kind))
         };
         let path = path_of(uri);
+        if self.is_whole {
+            return definition(join(if is_absolute(uri) { "" } else { folder }, &path));
+        }
         let starts = path.match_indices('/').map(|(at, _)| at + 1).chain([0]);
         // Every application has a file of the default name, so that alone identifies none.
         let endings = starts.map(|at| &path[at..]).filter(|it| *it != kind.default_file());
@@ -94,10 +100,40 @@ impl Application<'_> {
         if !is_absolute(uri) {
             return Some(join(folder, uri)).filter(exists);
         }
-        let starts = uri.match_indices('/').map(|(at, _)| at + 1).filter(|_| by_ending).take(64);
+        let starts = uri
+            .match_indices('/')
+            .map(|(at, _)| at + 1)
+            .filter(|_| by_ending && !self.is_whole)
+            .take(64);
         let endings =
             starts.flat_map(|at| [join(folder, &uri[at..]), join(&self.root, &uri[at..])]);
         self.local_paths(uri).into_iter().chain(endings).find(exists)
+    }
+
+    /// Notes a file or folder that is needed, and says what to do about its absence.
+    pub fn lack(&mut self, uri: &str, folder: &str) -> &'static str {
+        if !self.is_whole {
+            return "is not in the project; copy it in";
+        }
+        let base = (!is_absolute(uri)).then(|| self.remote_path(&join(folder, "_")) + "/");
+        self.lacking.insert(base.unwrap_or_default() + uri);
+        "does not exist"
+    }
+
+    /// A workflow needs its whole folder, and the others only their files.
+    pub fn lack_definition(&mut self, kind: Kind, uri: &str, folder: &str) -> String {
+        let (file, what) = (kind.file_at(uri), kind.word());
+        if !self.is_whole {
+            let advice = "copy its folder in, under the name that it has in this path";
+            return format!("the {what} {uri} is not in the project; {advice}");
+        }
+        let beside = folder_of(&file);
+        let needed = match kind {
+            Kind::Workflow => vec![beside.to_owned()],
+            _ => vec![format!("{beside}/{}", kind.defaults_file()), file.clone()],
+        };
+        needed.iter().for_each(|uri| _ = self.lack(uri, folder));
+        format!("there is no {what} at {file}")
     }
 }
 
@@ -115,6 +151,7 @@ impl Reader<'_, '_> {
             .map_err(|cause| self.error(at, format!("<app-path> cannot be followed: {cause}")))
             .ok()?;
         let beside = join(&self.folder, kind.default_file());
+        let or_beside = or_beside && !self.app.is_whole;
         let file = match self.app.find(kind, &uri, &self.folder) {
             Some(file) => file,
             None if or_beside && self.app.definitions.get(&beside) == Some(&kind) => {
@@ -122,9 +159,8 @@ impl Reader<'_, '_> {
                 beside
             }
             None => {
-                let what = kind.word();
-                let advice = "copy its folder in, under the name that it has in this path";
-                self.error(at, format!("the {what} {uri} is not in the project; {advice}"));
+                let message = self.app.lack_definition(kind, &uri, &self.folder);
+                self.error(at, message);
                 return None;
             }
         };
@@ -137,7 +173,8 @@ impl Reader<'_, '_> {
         let text = self.translate_quietly(at, &at.text)?;
         let uri = self.preview(&text).unwrap_or_else(|_| at.text.clone());
         let Some(file) = self.app.find_file(&uri, &self.folder, true) else {
-            self.error(at, format!("<{}> {uri} is not in the project; copy it in", at.name));
+            let absent = self.app.lack(&uri, &self.folder);
+            self.error(at, format!("<{}> {uri} {absent}", at.name));
             return None;
         };
         self.app.read(&file)

@@ -3,7 +3,7 @@
 use millrace_flow::diagnostic::{Diagnostic, Severity};
 
 use super::application::Loaded;
-use super::{AS_IN_OOZIE, Submission, read, recognises};
+use super::{AS_IN_OOZIE, SUBMISSION_FILE, Submission, read, recognises};
 use crate::import::text::{holds_password, password_advice};
 use crate::import::{Finding, Level, Translated, Translation};
 use crate::report::error;
@@ -21,9 +21,11 @@ pub fn translate(bundle: &mut Bundle, _: &dyn JobTypes) -> Result<Translation, V
         return Err(diagnostics);
     }
     let is_of_a_flow = |it: &&Diagnostic| app.flows.iter().any(|flow| flow.is_from(&it.file));
+    let replaced = app.files.into_keys().filter(|it| app.definitions.contains_key(it));
+    let carried = app.bundle.size(SUBMISSION_FILE).map(|_| SUBMISSION_FILE.to_owned());
     Ok(Translation {
         findings: diagnostics.iter().filter(|it| !is_of_a_flow(it)).map(finding).collect(),
-        replaced: app.files.into_keys().filter(|it| app.definitions.contains_key(it)).collect(),
+        replaced: replaced.chain(carried).collect(),
         flows: app.flows.into_iter().map(|loaded| translated(loaded, &diagnostics)).collect(),
     })
 }

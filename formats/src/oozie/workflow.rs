@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::AS_IN_OOZIE;
 use super::action::{self, Globals};
-use super::application::Loaded;
+use super::application::{Kind, Loaded};
 use super::expression::{Text, Workflow, call, list};
 use super::nodes::{Node, Nodes, On};
 use super::reader::{Reader, advice};
@@ -18,7 +18,6 @@ use super::xml::Element;
 use crate::import::text::{member, quoted};
 use crate::places::FlowPlaces;
 
-const DEFAULTS: &str = "config-default.xml";
 const ELEMENTS: &str =
     "parameters global credentials start action decision fork join kill end info";
 
@@ -39,7 +38,7 @@ pub fn empty_flow(name: String, root: &Element) -> Loaded {
 pub fn add(reader: &mut Reader, root: &Element, given: &Properties, loaded: &mut Loaded) {
     loaded.workflow_file = root.file.to_string();
     root.allow(ELEMENTS, reader.report());
-    let (defaults, required) = reader.take_defaults(root, DEFAULTS);
+    let (defaults, required) = reader.take_defaults(root, Kind::Workflow.defaults_file());
     let params = defaults.iter().chain(given).map(|(name, value)| {
         (name.clone(), Param { default: Some(value.as_str().into()), ..Param::default() })
     });
@@ -67,7 +66,7 @@ pub fn add(reader: &mut Reader, root: &Element, given: &Properties, loaded: &mut
     warn_of_what_is_left_out(reader, root);
 
     let nodes = Nodes::read(root, reader.report());
-    let globals = Globals::read(reader, root, DEFAULTS);
+    let globals = Globals::read(reader, root, Kind::Workflow.defaults_file());
     let first = Entry::after_all(&loaded.flow.jobs);
     let (jobs, lines) = (&mut loaded.flow.jobs, &mut loaded.places.jobs);
     for (index, node) in nodes.all.iter().enumerate() {
@@ -182,6 +181,11 @@ fn warn_of_what_is_left_out(reader: &mut Reader, root: &Element) {
     if let Some(credentials) = root.child("credentials").filter(|it| !it.children.is_empty()) {
         let message = "<credentials> fetches no tokens: jobs use their agent's Kerberos ticket";
         reader.warning(credentials, message);
+    }
+    for name in super::CALLBACKS {
+        if reader.scope.property(name).is_some_and(|url| !url.is_empty()) {
+            reader.warning(root, format!("`{name}` is never called; a native flow has `notify`"));
+        }
     }
     if reader.scope.is_set("oozie.libpath") {
         let message = "`oozie.libpath` is not read; put its jars in lib/, or on the agents' hosts";

@@ -84,8 +84,11 @@ pub fn read(bundle: &mut Bundle, file: &str) -> Result<Element, Diagnostic> {
     if bundle.size(file).is_some_and(|size| size > LARGEST_FILE) {
         return Err(error(file, 1, format!("an XML file may have {} MiB", LARGEST_FILE >> 20)));
     }
-    let bytes = bundle.read(file)?;
-    let text = decode(&bytes).map_err(|(line, message)| error(file, line, message))?;
+    parse(file, &bundle.read(file)?)
+}
+
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Element, Diagnostic> {
+    let text = decode(bytes).map_err(|(line, message)| error(file, line, message))?;
     // Editors and templates leave blanks before the declaration, where XML allows none.
     let skipped = text.len() - text.trim_start().len();
     let breaks = text.match_indices('\n').map(|(at, _)| at);

@@ -89,6 +89,7 @@ fn what_cannot_be_honoured_is_named() {
 * * * * #! five time fields
 0 0 */2 * 1 x #! both to match
 0~30 * * * * x #! random
+0 0 2 * * ? x #! a sixth time field
 export A=b #! no `export`
 A='b #! must end with it
 CRON_TZ=Mars #! unknown time zone
@@ -102,6 +103,7 @@ MILLRACE_CRONTAB=system
     let doubtful =
         [("crontab:1: warning", "means `0`"), ("crontab:2: warning", "ends the command")];
     check(&[("crontab", "*/90 * * * * x\n@daily date +%F")], &doubtful);
+    check(&[("crontab", "0 22-2 * * * x")], &[("crontab:1: warning", "runs backwards")]);
 }
 
 #[test]

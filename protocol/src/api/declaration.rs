@@ -29,6 +29,8 @@ pub struct TeamDeclaration {
     pub quotas: Option<Quotas>,
     pub retention: Retention,
     pub limits: BTreeMap<String, u32>,
+    /// By name, the URL of a folder that the server may read for the team.
+    pub storage_roots: BTreeMap<String, String>,
     /// The connections that flows name under `notify`.
     pub alerts: BTreeMap<String, NewConnection>,
 }

@@ -119,6 +119,7 @@ pub struct Flow {
     /// A parameter that names the pool, as a request's `pool` would.
     pub pool_param: Option<String>,
     pub timezone: String,
+    pub max_active_runs: Option<u32>,
     pub after_failure: AfterFailure,
     pub notify_early: bool,
     /// Who is told on each occasion.

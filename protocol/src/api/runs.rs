@@ -29,6 +29,9 @@ pub struct NewRun {
     /// Runs only these jobs, whatever they need, and skips the rest.
     pub jobs: Vec<String>,
     pub options: RunOptions,
+    /// No job starts until the run is resumed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -107,6 +110,9 @@ pub struct Run {
     pub flow: String,
     pub version: i64,
     pub state: RunState,
+    /// It was paused before it began, and has not been resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
     pub kind: RunKind,
     /// With the offset of the flow's time zone, so that it starts with `ds`.
     #[schema(format = DateTime)]

@@ -89,6 +89,13 @@ pub struct Schedule {
     /// Absent for one that comes from a file.
     pub created_by: Option<String>,
     pub paused: bool,
+    /// It is paused until its project is deployed again, and cannot be resumed.
+    #[serde(default)]
+    pub stopped: bool,
+    /// The first tick that has neither a run nor a record of why not. It may lie in the past.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub unsettled: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub next: Option<Timestamp>,
     /// `next`, and the two after it.

@@ -10,7 +10,7 @@ use crate::api::{Artifact, ArtifactDetail, JobArtifact};
 
 /// A file, still arriving.
 #[derive(Debug)]
-pub struct Download(Response);
+pub struct Download(pub(super) Response);
 
 impl Download {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {

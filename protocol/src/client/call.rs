@@ -88,6 +88,11 @@ impl<'a> Call<'a> {
         self
     }
 
+    pub fn keyed(mut self, key: Option<&str>) -> Self {
+        self.idempotency_key = key.map(Into::into).or(self.idempotency_key);
+        self
+    }
+
     /// For a write that does no harm if it arrives twice.
     pub fn repeatable(mut self) -> Self {
         self.repeatable = true;

@@ -21,6 +21,7 @@ mod projects;
 mod quotas;
 mod repair;
 mod retention;
+mod roots;
 mod runs;
 mod schedules;
 mod servers;

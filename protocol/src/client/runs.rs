@@ -70,8 +70,19 @@ fn header<T: FromStr>(response: &Response, name: &str) -> Result<T> {
 
 impl TeamClient {
     pub async fn start(&self, project: &str, flow: &str, run: &NewRun) -> Result<Run> {
+        self.start_once(project, flow, run, None).await
+    }
+
+    /// With a `key` of the caller's, a repeat of the whole call gives the same run.
+    pub async fn start_once(
+        &self,
+        project: &str,
+        flow: &str,
+        run: &NewRun,
+        key: Option<&str>,
+    ) -> Result<Run> {
         let call = self.call(Method::POST, &["projects", project, "flows", flow, "runs"]);
-        call.body(run).repeatable().json().await
+        call.body(run).keyed(key).repeatable().json().await
     }
 
     /// The newest first.

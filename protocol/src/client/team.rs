@@ -174,6 +174,12 @@ impl TeamClient {
         call.upload(zip, "application/zip").await
     }
 
+    /// Its new schedules also run the ticks since their `start`.
+    pub async fn deploy_catching_up(&self, project: &str, zip: &Path) -> Result<Deployed> {
+        let call = self.call(Method::PUT, &["projects", project]).query("catch_up", Some(true));
+        call.upload(zip, "application/zip").await
+    }
+
     /// Makes a version even of unchanged content.
     pub async fn deploy_anew(&self, project: &str, zip: &Path) -> Result<Deployed> {
         let call = self.call(Method::PUT, &["projects", project]).query("new_version", Some(true));

@@ -220,7 +220,8 @@ impl Action<'_, '_, '_> {
         let is_fetched = !matches!(at.name.as_str(), "file" | "archive")
             && self.body.all("file").any(|it| it.text.ends_with(path) || it.text.ends_with('}'));
         if !is_fetched && !self.reader.app.bundle.files().any(is_in_project) {
-            self.reader.warning(at, format!("{path} is not in the project; copy it in"));
+            let absent = self.reader.app.lack(path, folder);
+            self.reader.warning(at, format!("{path} {absent}"));
         }
     }
 

@@ -133,8 +133,13 @@ impl Action<'_, '_, '_> {
         ) {
             (Some(copy), _) => copy.template(),
             (None, Ok(relative)) if !is_absolute(&relative) => {
-                self.reader.warning(at, format!("{relative} is not in the project; copy it in"));
+                let absent = self.reader.app.lack(&relative, &self.reader.folder);
+                self.reader.warning(at, format!("{relative} {absent}"));
                 literal(&join(&self.reader.folder, &relative))
+            }
+            (None, Ok(uri)) if self.reader.app.is_whole => {
+                let absent = self.reader.app.lack(&uri, &self.reader.folder);
+                return self.reader.error(at, format!("{uri} {absent}"));
             }
             (None, _) => {
                 let message = "the script of <hive2> must be a file of the project; copy it in, \

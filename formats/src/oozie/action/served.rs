@@ -17,9 +17,7 @@ impl Action<'_, '_, '_> {
         body.allow("to cc bcc subject body content_type attachment", self.reader.report());
         for at in body.children.iter().filter(|it| !it.text.is_empty()) {
             match at.name.as_str() {
-                "bcc" | "attachment" => {
-                    self.reader.error(at, format!("<{}> is not supported in <email>", at.name));
-                }
+                "attachment" => self.reader.error(at, "<attachment> is not supported in <email>"),
                 "cc" => self.reader.warning(at, "the addresses of <cc> are added to <to>"),
                 "content_type" if at.text != "text/plain" => {
                     self.reader.warning(at, "the mail is sent as text/plain");
@@ -30,8 +28,11 @@ impl Action<'_, '_, '_> {
         let mut to = self.required("to");
         to.push_literal(",");
         to.push(&self.optional("cc").unwrap_or_default());
-        let to = self.reader.value(body, &call("addresses", [to.expression()]), &to.uses);
-        self.set("to", to);
+        for (key, list) in [("to", Some(to)), ("bcc", self.optional("bcc"))] {
+            let Some(list) = list else { continue };
+            let all = self.reader.value(body, &call("addresses", [list.expression()]), &list.uses);
+            self.set(key, all);
+        }
         for key in ["subject", "body"] {
             let text = self.required(key);
             self.set(key, text.template());

@@ -87,6 +87,7 @@ impl Translator<'_> {
                 return Err(format!("`{name}` takes {count} argument(s)"));
             }
             let expression = call(name.trim_start_matches("coord:"), self.each(arguments)?);
+            self.try_out(name, arguments)?;
             let may_be_null = matches!(name, "firstNotNull" | "replaceAll");
             return Ok(Code { expression, is_text: !may_be_null });
         }
@@ -105,6 +106,24 @@ impl Translator<'_> {
             let (name, count) = (excerpt(name), arguments.len());
             format!("the function `{name}` of {count} argument(s) is not supported here{hint}")
         })
+    }
+
+    /// A pattern or a unit that is written out is refused now, and not by every run.
+    fn try_out(&self, name: &str, arguments: &[Expr]) -> Result<(), String> {
+        let samples = match (name, arguments) {
+            ("coord:formatTime", [_, pattern]) => literal(pattern).map(|it| vec![quoted(it)]),
+            ("coord:dateOffset", [_, _, unit]) => {
+                literal(unit).map(|it| vec!["0".into(), quoted(it)])
+            }
+            ("replaceAll", [_, pattern, _]) => {
+                literal(pattern).map(|it| vec![quoted(it), quoted("")])
+            }
+            _ => None,
+        };
+        let Some(samples) = samples else { return Ok(()) };
+        let trial =
+            call(name.trim_start_matches("coord:"), [IN_UTC.into()].into_iter().chain(samples));
+        self.scope.evaluate(&format!("{{{{ {trial} }}}}"), &Default::default()).map(drop)
     }
 
     fn varying(&mut self, expression: String) -> Code {

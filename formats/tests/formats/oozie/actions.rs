@@ -95,6 +95,11 @@ fn programs_get_their_arguments_as_oozie_splits_them() {
             "/to",
             json!(["a@x.org", "b@x.org"]),
         ),
+        (
+            "<email><to>a@x.org</to><bcc>c@x.org</bcc><subject/><body/></email>".into(),
+            "/bcc",
+            json!(["c@x.org"]),
+        ),
     ] {
         assert_eq!(with(&body, &files).pointer(pointer), Some(&expected), "{body}");
     }
@@ -134,7 +139,7 @@ fn properties_come_from_the_submission_then_the_file_then_defaults_then_paramete
         ("app/config-default.xml", configuration(&["a", "b", "c"].map(|name| (name, "default")))),
         ("app/job.properties", "a=file\nb=file".into()),
     ]);
-    let given = [("a", "given"), ("oozie.wf.application.path", "hdfs://nn/x")];
+    let given = [("a", "given"), ("oozie.wf.application.path", "hdfs://nn/app")];
     let properties = given.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     let mut submission = Submission { properties, user: Some("ann".into()), is_whole: false };
     for (flows, expected) in

@@ -60,6 +60,7 @@ fn each_form_of_frequency_counts_from_the_start_and_stops_before_the_end() {
             ["${coord:endOfMonths(1)}", "2024-01-05T09:00Z", "2024-02-09T00:00Z", "GMT+08:00"],
             "01-31T16:00",
         ),
+        (["${coord:endOfDays(1)}", "2024-1-5T9:00Z", "2024-01-06T00:00Z", "CTT"], "01-05T16:00"),
         (["0 2 * * *", "2024-01-01T02:00Z", "2024-01-02T02:00Z", LA], "01-01T02:00"),
         (
             ["0 2 * * *", "2024-01-02T00:00+0800", "2024-01-03T00:00+0800", "Asia/Shanghai"],

@@ -15,7 +15,10 @@ fn what_cannot_be_honoured_is_an_error_on_its_line() {
     for (text, cause) in [
         (one_action("<map-reduce/>"), "<map-reduce> is not supported"),
         (one_action("<shell><exec>a</exec><argumnt/></shell>"), "did you mean `argument`"),
-        (one_action("<email><to>a@b</to><bcc>c@d</bcc><subject/><body/></email>"), "<bcc>"),
+        (
+            one_action("<email><to>a@b</to><subject/><body/><attachment>x</attachment></email>"),
+            "<attachment>",
+        ),
         (
             one_action("<hive><query>q</query><argument>-e</argument></hive>"),
             "`-e` is not supported",
@@ -23,6 +26,9 @@ fn what_cannot_be_honoured_is_an_error_on_its_line() {
         (shell("${hadoop:counters('a')}"), "`hadoop:counters`"),
         (shell("${coord:nominalTime()}"), "not supported here"),
         (shell("${wf:actionData('b')['k']}"), "no action `b` comes before"),
+        (shell("${coord:formatTime(timestamp(), 'ww')}"), "date pattern"),
+        (shell("${coord:dateOffset(timestamp(), 1, 'DAYS')}"), "DAYS"),
+        (shell("${replaceAll(timestamp(), '(?=a)', '')}"), "(?=a)"),
         (shell("${1 +}"), "expected a value"),
         (workflow("a", &action("a", "ned")), "no node `ned`; did you mean `end`"),
         (workflow("a", &(action("a", "b") + &action("b", "a"))), "cycle"),
