@@ -33,6 +33,7 @@ mod local;
 mod logs;
 mod lost_hosts;
 mod oozie;
+mod operations;
 mod plugins;
 mod pools;
 mod projects;

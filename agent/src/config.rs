@@ -1,6 +1,6 @@
 //! What the host's owner decides about an agent.
 
-mod file;
+mod limits;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use millrace_flow::context::Secret;
 use millrace_protocol::client::{Servers, Trust};
 use millrace_protocol::offer::Offer;
 
-pub use self::file::ConfigFile;
+pub use self::limits::Limits;
 
 const MIB: u64 = 1024 * 1024;
 const GIB: u64 = 1024 * MIB;

@@ -35,7 +35,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::areas::Areas;
 use crate::attempt::{Journals, OwedLogs, UPLOADS_AT_ONCE};
-pub use crate::config::{Config, ConfigFile};
+pub use crate::config::{Config, Limits};
 use crate::folder::Folder;
 use crate::host::Host;
 use crate::policy::Policy;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use millrace_flow::{Object, time};
 
-use crate::{agent, import, local, plugin, remote, serve};
+use crate::{agent, config, help, import, local, plugin, remote, serve};
 
 /// A workflow scheduler for many teams, in one binary.
 #[derive(Parser)]
@@ -29,6 +29,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Make a project to start from
+    Init(local::InitArgs),
     /// Run a flow on this machine, in a copy of its project
     Run(local::RunArgs),
     /// Find every mistake in a project, and say when its flows run
@@ -45,6 +47,12 @@ pub enum Command {
     Backup(crate::backup::BackupArgs),
     /// Make a new installation from a backup, on any database and storage
     Restore(crate::backup::RestoreArgs),
+    /// Find the mistakes in a server's or an agent's config file
+    CheckConfig(config::CheckArgs),
+    /// Print the JSON Schema of flow files, for editors
+    Schema(local::SchemaArgs),
+    /// Print a shell's script for completing commands
+    Completions(help::CompletionArgs),
     /// Convert or copy what another scheduler runs
     #[command(subcommand)]
     Import(import::Command),
@@ -99,6 +107,14 @@ pub fn json_object(text: &str) -> Result<Object, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = time::parse_duration(text)?.unsigned_abs();
     if duration.is_zero() { Err("it must be longer than zero".into()) } else { Ok(duration) }
+}
+
+/// A bare number is more likely a mistake than so many bytes.
+pub fn size(text: &str) -> Result<u64, String> {
+    match text.trim().parse::<u64>() {
+        Ok(1..) => Err("write it with its unit, as in \"256MiB\"".into()),
+        _ => millrace_formats::parse_bytes(text),
+    }
 }
 
 pub fn slots() -> clap::builder::RangedI64ValueParser<u32> {

@@ -12,11 +12,13 @@ use crate::output::{Output, count, inert_lines, instant};
 /// As `millrace server` takes them.
 #[derive(Args)]
 struct Places {
+    #[command(flatten)]
+    config: crate::config::ConfigArg,
     /// The server's data folder
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// The server's PostgreSQL URL, if it has one
-    #[arg(long, value_name = "URL", env = "MILLRACE_DATABASE", hide_env_values = true)]
+    #[arg(long, value_name = "URL")]
     database: Option<String>,
     /// The server's storage, if that is not in DIR: a folder, s3:// or hdfs://
     #[arg(long, value_name = "URL")]
@@ -40,7 +42,6 @@ impl Places {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  millrace backup /backups/monday --data /var/lib/millrace")]
 pub struct BackupArgs {
     /// A new or empty folder
     folder: PathBuf,
@@ -49,7 +50,6 @@ pub struct BackupArgs {
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  millrace restore /backups/monday --data /var/lib/millrace")]
 pub struct RestoreArgs {
     /// The folder that `millrace backup` made
     folder: PathBuf,

@@ -2,7 +2,7 @@
 //! or stdin, so that `ps` and the shell's history never hold them.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use console::Term;
@@ -14,6 +14,11 @@ use crate::failure::{Failure, Outcome};
 pub fn variable(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A file's text, without what editors put around it.
+pub fn token_in(file: &Path) -> io::Result<Secret> {
+    Ok(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}').trim().to_owned().into())
 }
 
 /// Our folder in the one that an XDG variable names, or else in `usual` under the user's home.

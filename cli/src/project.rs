@@ -96,6 +96,10 @@ impl BundledTypes {
             .map_err(|cause| Failure::failed(format!("a bundled job type is damaged: {cause}")))
     }
 
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
+        self.0.iter().map(|(manifest, _)| manifest)
+    }
+
     /// The manifest and component of `name` or `name@version`.
     pub fn get(&self, job_type: &str) -> Result<(&Manifest, &'static [u8]), String> {
         let found = self.0.iter().find(|(manifest, _)| is_named(manifest, job_type));

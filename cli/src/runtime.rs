@@ -1,39 +1,32 @@
-//! The process around a command: its async runtime, its own log and its signals.
+//! The process around a command: its async runtime and its signals.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use anyhow::Context;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use crate::failure::Outcome;
+use crate::logging;
 
 /// For a command that only makes calls: it starts no worker thread.
 pub fn client(work: impl Future<Output = Outcome>) -> Outcome {
-    block_on(Builder::new_current_thread(), "warn", work)
+    logging::begin_quietly();
+    block_on(Builder::new_current_thread(), work)
 }
 
-/// For a server or an agent. HDFS's client would log each of its retries.
+/// For a server or an agent, which has begun its log.
 pub fn service(work: impl Future<Output = Outcome>) -> Outcome {
-    block_on(Builder::new_multi_thread(), "warn,millrace=info,hdfs_native=off", work)
+    block_on(Builder::new_multi_thread(), work)
 }
 
 /// For both at once, behind a command whose own output matters more than their logs.
 pub fn embedded(work: impl Future<Output = Outcome>) -> Outcome {
-    block_on(Builder::new_multi_thread(), "warn", work)
+    logging::begin_quietly();
+    service(work)
 }
 
-fn block_on(mut builder: Builder, log_level: &str, work: impl Future<Output = Outcome>) -> Outcome {
-    tracing_subscriber::fmt()
-        .with_env_filter(
-            EnvFilter::try_from_env("MILLRACE_LOG").unwrap_or_else(|_| log_level.into()),
-        )
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && console::colors_enabled_stderr())
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+fn block_on(mut builder: Builder, work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = builder.enable_all().build().context("cannot start the async runtime")?;
     let outcome = runtime.block_on(work);
     // Whatever still blocks, such as a compile or an interrupted zip, is no longer wanted.

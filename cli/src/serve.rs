@@ -20,6 +20,8 @@ use crate::{args, trust};
 
 #[derive(Args)]
 pub struct ServerArgs {
+    #[command(flatten)]
+    config: crate::config::ConfigArg,
     /// Holds the keys and `admin-token`, and by default the database and stored files
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
@@ -27,10 +29,10 @@ pub struct ServerArgs {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
     /// A PostgreSQL URL, instead of SQLite in DIR
-    #[arg(long, value_name = "URL", env = "MILLRACE_DATABASE", hide_env_values = true)]
+    #[arg(long, value_name = "URL")]
     database: Option<String>,
     /// Where projects, plugins, artifacts and logs go instead of DIR: a folder, s3:// or hdfs://
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_hint = clap::ValueHint::DirPath)]
     storage: Option<String>,
     /// With no AWS_ACCESS_KEY_ID, reach S3 with this machine's or container's own role
     #[arg(long, requires = "storage")]
@@ -39,22 +41,24 @@ pub struct ServerArgs {
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     lost_after: Option<Duration>,
     /// Serve HTTPS with this PEM chain, which is read again when it changes
-    #[arg(long, value_name = "FILE", env = "MILLRACE_TLS_CERT", requires = "tls_key")]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The PEM private key of --tls-cert
-    #[arg(long, value_name = "FILE", env = "MILLRACE_TLS_KEY", requires = "tls_cert")]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// An address or range whose X-Forwarded-For and X-Forwarded-Proto count
-    #[arg(long, value_name = "CIDR", env = "MILLRACE_TRUSTED_PROXY", value_delimiter = ',')]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',')]
     trusted_proxy: Vec<Network>,
     /// Where the other servers on this database reach this one [default: from --listen]
-    #[arg(long, value_name = "URL", env = "MILLRACE_ADVERTISE")]
+    #[arg(long, value_name = "URL")]
     advertise: Option<String>,
     /// Let alerts and mail go to this host's own addresses
     #[arg(long)]
     allow_loopback: bool,
     #[command(flatten)]
     identity: crate::identity::IdentityArgs,
+    #[command(flatten)]
+    pub monitoring: crate::monitoring::MonitoringArgs,
 }
 
 pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
@@ -72,6 +76,7 @@ pub async fn server(args: ServerArgs, out: &Output) -> Outcome {
     config.instance_credentials = args.storage_instance_credentials;
     config.allow_loopback = args.allow_loopback;
     config.lost_after = args.lost_after.unwrap_or(config.lost_after);
+    config.metrics_access = args.monitoring.metrics_access()?;
     args.identity.apply(&mut config);
     config.trusted_proxies = args.trusted_proxy;
     config.tls = args.tls_cert.clone().zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key });

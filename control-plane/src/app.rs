@@ -29,6 +29,8 @@ pub struct App {
     pub keys: Arc<Keys>,
     /// The component that runs `.type.yaml` files.
     pub interpreter: &'static [u8],
+    pub bundled_types: Vec<millrace_flow::job_type::Manifest>,
+    pub metrics_access: crate::telemetry::MetricsAccess,
     /// For uploads, until they have been checked.
     pub scratch: PathBuf,
     /// How long an agent's sync is held.

@@ -18,6 +18,11 @@ pub fn is_probe(path: &str) -> bool {
     matches!(path, "/healthz" | "/readyz")
 }
 
+/// Whether a standby answers it too, instead of passing it on.
+pub fn is_about_this_server(path: &str) -> bool {
+    is_probe(path) || path == "/metrics"
+}
+
 /// Anyone may read the answer, so it names no host, path or cause: those are in the log.
 pub async fn readiness(app: &App) -> Readiness {
     let standing = app.forwarder.standing().borrow().clone();

@@ -29,14 +29,16 @@ mod scheduler;
 mod server;
 mod storage;
 mod store;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use auth::oidc::OidcSettings;
 pub use http::{Network, TlsFiles};
-pub use keys::{add_key, replace_operator_token};
+pub use keys::{add_key, first_keys, replace_operator_token};
 pub use server::{Config, Server};
+pub use telemetry::{MetricsAccess, Traces};
 
 /// What our mutexes guard stays usable after one request has panicked.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

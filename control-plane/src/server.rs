@@ -28,6 +28,7 @@ use crate::replicas::{self, Forwarder, Leadership, Standing};
 use crate::scheduler::Options;
 use crate::storage::{Storage, plugin_path};
 use crate::store::{Candidate, Store, database_url, refuse_newer};
+use crate::telemetry::{self, MetricsAccess};
 use crate::writer::WriterLoop;
 
 const UPLOADS_PARSED_AT_ONCE: usize = 4;
@@ -61,6 +62,7 @@ pub struct Config {
     /// How long an agent's credential lasts before the agent must renew it.
     pub credential_lifetime: Duration,
     pub oidc: Option<OidcSettings>,
+    pub metrics_access: MetricsAccess,
     /// Routes to serve beside the API's, which they call in process.
     pub front_ends: axum::Router,
     /// Where the other servers on the same database reach this one.
@@ -88,6 +90,7 @@ impl Config {
             lost_after,
             credential_lifetime: Duration::from_secs(3600),
             oidc: None,
+            metrics_access: MetricsAccess::default(),
             front_ends: axum::Router::new(),
             advertise: String::new(),
             tls: None,
@@ -153,6 +156,8 @@ impl Server {
         let give_lease_back = CancellationToken::new();
         let lease = spawn(leadership.keep(give_lease_back.clone()));
         let (keys, definitions) = (Arc::new(keys), Arc::<Definitions>::default());
+        let bundled_types = catalog.visible("").filter_map(|(_, line)| line.current());
+        let bundled_types = bundled_types.map(|plugin| plugin.manifest.clone()).collect();
         let options = Options {
             keys: keys.clone(),
             catalog,
@@ -174,6 +179,8 @@ impl Server {
             storage,
             keys,
             interpreter: config.interpreter,
+            bundled_types,
+            metrics_access: config.metrics_access,
             scratch: seat.scratch.clone(),
             hold: LONGEST_HOLD.min(config.lost_after / 3),
             parsers: Arc::new(Semaphore::new(UPLOADS_PARSED_AT_ONCE)),
@@ -219,7 +226,8 @@ impl Server {
         let (app, forwarder) = (self.app.clone(), self.app.forwarder.clone());
         let api = crate::api::router(app.clone());
         let routes = crate::front_ends::serve_beside(api, self.front_ends)?
-            .layer(axum::middleware::from_fn_with_state(forwarder.clone(), replicas::route));
+            .layer(axum::middleware::from_fn_with_state(forwarder.clone(), replicas::route))
+            .layer(axum::middleware::from_fn(telemetry::observe));
         let (stop_writing, closing) = (CancellationToken::new(), CancellationToken::new());
         let http = spawn(http::serve(listener, routes, self.tls, self.admission, closing.clone()));
         let tasks = [

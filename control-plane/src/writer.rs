@@ -300,6 +300,7 @@ impl WriterLoop {
             .map_err(|_| Failure::Spoilt(Error::internal("the scheduler panicked")))?;
         // After a pause, even an answer from memory may be that of a former leader.
         if !outcome.batch.is_empty() || !self.store.is_lease_fresh() {
+            let began = Instant::now();
             self.store.commit(outcome.batch).await.map_err(|error| {
                 match store::is_transient(&error) {
                     true => {
@@ -309,6 +310,7 @@ impl WriterLoop {
                     false => Failure::Spoilt(error.into()),
                 }
             })?;
+            crate::telemetry::committed(began.elapsed());
             self.trouble.end("the database takes commits again");
         }
         self.last_good_turn = Some(Instant::now());

@@ -27,6 +27,7 @@ use millrace_flow::job_type::Manifest;
 pub use bundle::Bundle;
 pub use bytes::parse_bytes;
 use catalog::Catalog;
+pub use native::schema;
 pub use outlook::outlook;
 pub use places::Places;
 pub use report::Report;

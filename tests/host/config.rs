@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Host, assert_refused};
-use crate::harness::{AT_GATE, Site, Web};
+use crate::harness::{AT_GATE, Web};
 
 #[test]
 fn an_option_wins_over_the_file() {
@@ -17,17 +17,10 @@ fn an_option_wins_over_the_file() {
 }
 
 #[test]
-fn a_mistake_in_the_file_stops_the_agent_and_gives_its_line() {
-    let site = Site::new();
-    site.write("agent.toml", "\u{feff}data = 'agent'\r\nslot = 4\r\n");
-    let refused = site.millrace(&["agent", "--config", "agent.toml"]).exits(2);
-    assert_has!(refused.stderr, "agent.toml:2");
-    assert_has!(refused.stderr, "did you mean `slots`?");
-    assert_has!(site.millrace(&["agent", "--data", "agent"]).exits(2).stderr, "--server");
-
-    let host = Host::new("[team.web]\nusers = ['root']");
+fn a_user_that_would_not_keep_teams_apart_stops_the_agent_with_its_line() {
+    let host = Host::new("[agent.team.web]\nusers = ['root']");
     let refused = host.spawn(&[]).finish().exits(1);
-    assert_has!(refused.stderr, "agent.toml:8: `team.web.users`: `root` could read");
+    assert_has!(refused.stderr, "agent.toml:9: `team.web.users`: `root` could read");
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn each_fault_comes_with_what_to_try() {
     for (name, detail, advice) in [
         ("clock", "ahead of the server's", "NTP"),
         ("disk", "takes no work", "disk_reserve"),
-        ("users", "agent.toml:8", "useradd"),
+        ("users", "agent.toml:9", "useradd"),
         ("java", "nowhere", "JAVA_HOME"),
         ("spark", "JAVA_HOME is not set", "pass_env"),
     ] {

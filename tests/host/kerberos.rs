@@ -15,7 +15,7 @@ fn host(principal: &str, args: &[&str]) -> (Host, Command) {
     let host = Host::with_users("");
     host.configure(&format!(
         "{}\nprincipal = '{principal}'\nkeytab = '{realm}/etl.keytab'\nrenew_every = '200ms'",
-        with_names("team.sales.users = ['ANN', 'BOB']\n[kerberos.ANN]")
+        with_names("team.sales.users = ['ANN', 'BOB']\n[agent.kerberos.ANN]")
     ));
     let mut agent = host.command(args);
     agent.env("KRB5_CONFIG", format!("{realm}/krb5.conf"));

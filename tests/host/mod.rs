@@ -41,7 +41,9 @@ impl Host {
         let usual = "data = 'agent'\njoin_token_file = 'token'\nkill_grace = '300ms'\n\
             compile_cache = '.cache/millrace/compiled'\npass_env = ['SITE', 'KRB5*', 'OWNERS_*']";
         let url = &self.server.url;
-        self.server.site.write("agent.toml", format!("server = '{url}'\n{usual}\n{settings}"));
+        self.server
+            .site
+            .write("agent.toml", format!("[agent]\nserver = '{url}'\n{usual}\n{settings}"));
     }
 
     fn command(&self, args: &[&str]) -> Command {

@@ -37,7 +37,7 @@ fn an_agent_short_of_memory_takes_nothing_and_says_why() {
     let server = Server::on_sqlite();
     let team = server.team("sales");
     let token = team.pool("main");
-    let _short = team.agent_with("short", Some(&token), &["--memory-reserve", "999999999"]);
+    let _short = team.agent_with("short", Some(&token), &["--memory-reserve", "900TiB"]);
     let run = team.deploy_and_start("pool: main\njobs: { a: { type: echo } }");
     says(&run, "a", "MiB of memory is free");
     assert_has!(

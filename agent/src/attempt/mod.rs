@@ -46,6 +46,8 @@ pub fn run(
     let lease = services.areas.of(&assignment.context.run.team).workspaces.lease(assignment.id);
     async move {
         let id = assignment.id;
+        let (run, job, attempt) = (id.run, &assignment.context.job, id.attempt);
+        tracing::info!(target: "activity", run, job, attempt, "attempt taken");
         let area = services.areas.of(&assignment.context.run.team);
         let workspace = assignment.workspace.as_ref().map(|it| area.workspaces.path(it.id));
         assignment.context.workspace = workspace.map(|path| path.display().to_string());

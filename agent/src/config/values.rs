@@ -1,4 +1,4 @@
-//! The kinds of value that a config file holds. Each checks itself, so a mistake has a line.
+//! The kinds of value that the limits hold. Each checks itself, so a mistake has a line.
 
 use std::time::Duration;
 
@@ -29,45 +29,16 @@ macro_rules! checked {
     };
 }
 
-checked!(Bytes(u64) from "Value": Value, bytes);
 checked!(Time(Duration) from "Value": Value, duration);
-checked!(Slots(u32) from "i64": i64, |count| between_one_and(millrace_protocol::agent::MAX_SLOTS, count));
-checked!(Percent(u8) from "i64": i64, |count| between_one_and(100, count));
-checked!(Team(String) from "String": String, |name| named("team", name));
-checked!(Label(String) from "String": String, label);
+checked!(Team(String) from "String": String, |name: String| names::check("team", &name).map(|()| name));
 checked!(Host(String) from "String": String, |host: String| host.parse::<HostPattern>().map(|_| host));
 checked!(Program(String) from "String": String, program);
 checked!(Word(String) from "String": String, word);
-
-fn bytes(value: Value) -> Result<u64, String> {
-    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
-    let parse = |text: &str| {
-        let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-        let power = UNITS.iter().position(|known| known.eq_ignore_ascii_case(unit.trim()))?;
-        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
-    };
-    let size = value.as_str().and_then(parse).or((value.as_integer() == Some(0)).then_some(0));
-    size.ok_or_else(|| "write a whole number of B, KiB, MiB, GiB or TiB, as in \"256MiB\"".into())
-}
 
 fn duration(value: Value) -> Result<Duration, String> {
     let text = value.as_str().ok_or("write a duration in quotes with its unit, as in \"30s\"")?;
     let duration = time::parse_duration(text)?.unsigned_abs();
     if duration.is_zero() { Err("it must be longer than zero".into()) } else { Ok(duration) }
-}
-
-fn between_one_and<T: TryFrom<i64> + Into<i64>>(most: T, count: i64) -> Result<T, String> {
-    let most = most.into();
-    let fitting = T::try_from(count).ok().filter(|_| (1..=most).contains(&count));
-    fitting.ok_or_else(|| format!("it must be from 1 to {most}"))
-}
-
-fn named(what: &str, name: String) -> Result<String, String> {
-    names::check(what, &name).map(|()| name)
-}
-
-fn label(label: String) -> Result<String, String> {
-    named("label", label)
 }
 
 fn program(name: String) -> Result<String, String> {

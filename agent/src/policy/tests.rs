@@ -4,14 +4,15 @@ use millrace_protocol::agent::Assignment;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::ConfigFile;
+use crate::config::Limits;
 
 const SHARED: &str = "team.sales.users = ['ann']\nteam.web.users = ['bob', 'cy']";
 
 /// For a pool of `sales`.
 fn policy(text: &str) -> Result<Policy, String> {
-    let file = ConfigFile::parse("agent.toml".as_ref(), text.as_bytes()).unwrap();
-    let config = file.into_config(Some("http://server".into()), Some("data".into())).unwrap();
+    let place = |offset: usize| format!("agent.toml:{}", text[..offset].split('\n').count());
+    let usual = Config::new("http://server", "data");
+    let config = toml::from_str::<Limits>(text).unwrap().impose(usual, ".".as_ref(), place);
     let find = |name: &str| {
         let uid = match name {
             "root" | "toor" => 0,

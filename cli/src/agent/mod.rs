@@ -2,13 +2,18 @@
 
 mod doctor;
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use millrace_agent::{Config, ConfigFile};
+use millrace_agent::Config;
+use millrace_flow::context::Secret;
+use millrace_flow::names;
 
+use crate::config::{ConfigArg, ConfigFile};
 use crate::failure::{Failure, Outcome};
+use crate::logging::LogArgs;
 use crate::output::Output;
 use crate::runtime::Interrupts;
 use crate::serve::until_interrupted;
@@ -25,15 +30,17 @@ enum Action {
 pub struct AgentArgs {
     /// What to do, instead of running jobs
     action: Option<Action>,
-    /// A TOML file of settings, and of limits on teams, programs, hosts and Unix users; options and variables win over it
-    #[arg(long, value_name = "FILE", env = "MILLRACE_AGENT_CONFIG")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigArg,
     /// The server's URL, or those of several with commas between them
-    #[arg(long, value_name = "URL", env = "MILLRACE_SERVER")]
+    #[arg(long, value_name = "URL", required = true)]
     server: Vec<String>,
     /// Holds the agent's credential, workspaces and caches
     #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
+    data: PathBuf,
+    /// Holds the pool's join token; it may be deleted after the first start
+    #[arg(long, value_name = "FILE")]
+    join_token_file: Option<PathBuf>,
     /// Exit after this long with no job, and no workspace of a run that goes on
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     exit_when_idle: Option<Duration>,
@@ -44,20 +51,44 @@ pub struct AgentArgs {
     #[arg(long)]
     name: Option<String>,
     /// Something that jobs can ask for with `labels`, such as gpu
-    #[arg(long = "label", value_name = "NAME", value_delimiter = ',')]
+    #[arg(long = "label", value_name = "NAME", value_delimiter = ',', value_parser = label)]
     labels: Vec<String>,
-    /// Take no work while less memory than this is free [default: 5%, and at most 1024]
-    #[arg(long, value_name = "MIB")]
-    memory_reserve: Option<u32>,
+    /// Take no work while less memory than this is free [default: 5%, and at most 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    memory_reserve: Option<u64>,
+    /// Take no work while less than this is free in DIR [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    disk_reserve: Option<u64>,
     /// Take no work while the CPU is busier than this [default: no limit]
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(1..=100))]
     max_cpu: Option<u8>,
     /// A variable for jobs to inherit beyond the usual ones; a final * matches any ending
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pass_env: Vec<String>,
+    /// Let jobs inherit every variable but MILLRACE_*
+    #[arg(long)]
+    inherit_env: bool,
     /// The time between TERM and KILL when a job is stopped [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     kill_grace: Option<Duration>,
+    /// The most that is kept of an attempt's log [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    log_cap: Option<u64>,
+    /// How long a workspace is kept for a rerun [default: 7d]
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    workspace_retention: Option<Duration>,
+    /// The most that such workspaces take together [default: 20GiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    workspace_cap: Option<u64>,
+    /// Never delete a workspace
+    #[arg(long)]
+    keep_workspaces: bool,
+    /// The most that cached projects take [default: 10GiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    bundle_cache_cap: Option<u64>,
+    /// The most that cached artifacts take [default: 20GiB]
+    #[arg(long, value_name = "SIZE", value_parser = args::size)]
+    artifact_cache_cap: Option<u64>,
     /// Where compiled plugins are kept, instead of DIR; agents of one Unix user may share it
     #[arg(long, value_name = "DIR")]
     compile_cache: Option<PathBuf>,
@@ -67,11 +98,17 @@ pub struct AgentArgs {
     /// Let job types call link-local addresses, where clouds serve a machine's credentials
     #[arg(long)]
     allow_link_local: bool,
+    #[command(flatten)]
+    pub log: LogArgs,
 }
 
-pub async fn agent(args: AgentArgs, out: &Output) -> Outcome {
+fn label(text: &str) -> Result<String, String> {
+    names::check("label", text).map(|()| text.into())
+}
+
+pub async fn agent(args: AgentArgs, file: ConfigFile, out: &Output) -> Outcome {
     let action = args.action;
-    let config = configure(args)?;
+    let config = file.impose_limits(configure(args)?);
     if let Some(Action::Doctor) = action {
         return Ok(doctor::run(&config, out).await);
     }
@@ -88,36 +125,39 @@ pub async fn agent(args: AgentArgs, out: &Output) -> Outcome {
 }
 
 fn configure(args: AgentArgs) -> Outcome<Config> {
-    let file = args.config.map(read_file).transpose()?.unwrap_or_default();
-    let server = Some(args.server.join(",")).filter(|url| !url.trim().is_empty());
-    let mut config = file.into_config(server, args.data).map_err(Failure::invalid)?;
-    config.trust = trust::given_or(config.trust);
-    config.slots = args.slots.unwrap_or(config.slots);
-    config.name = args.name.unwrap_or(config.name);
-    if !args.labels.is_empty() {
-        config.labels = args.labels.into_iter().collect();
-    }
-    if !args.pass_env.is_empty() {
-        config.pass_env = args.pass_env;
-    }
-    config.memory_reserve =
-        args.memory_reserve.map(|mib| u64::from(mib) << 20).or(config.memory_reserve);
-    config.max_cpu_percent = args.max_cpu.or(config.max_cpu_percent);
-    config.allow_loopback |= args.allow_loopback;
-    config.allow_link_local |= args.allow_link_local;
-    config.kill_grace = args.kill_grace.unwrap_or(config.kill_grace);
-    config.exit_when_idle = args.exit_when_idle.or(config.exit_when_idle);
-    config.compile_cache = args.compile_cache.unwrap_or(config.compile_cache);
-    config.join_token =
-        input::variable("MILLRACE_JOIN_TOKEN").map(Into::into).or(config.join_token);
-    Ok(config)
+    let usual = Config::new(args.server.join(","), args.data);
+    Ok(Config {
+        join_token: join_token(args.join_token_file)?,
+        trust: trust::given(),
+        name: args.name.unwrap_or(usual.name),
+        slots: args.slots.unwrap_or(usual.slots),
+        labels: args.labels.into_iter().collect(),
+        exit_when_idle: args.exit_when_idle,
+        memory_reserve: args.memory_reserve,
+        disk_reserve: args.disk_reserve.unwrap_or(usual.disk_reserve),
+        max_cpu_percent: args.max_cpu,
+        pass_env: args.pass_env,
+        inherit_env: args.inherit_env,
+        kill_grace: args.kill_grace.unwrap_or(usual.kill_grace),
+        log_cap: args.log_cap.unwrap_or(usual.log_cap),
+        workspace_retention: args.workspace_retention.unwrap_or(usual.workspace_retention),
+        workspace_cap: args.workspace_cap.unwrap_or(usual.workspace_cap),
+        keep_workspaces: args.keep_workspaces,
+        bundle_cache_cap: args.bundle_cache_cap.unwrap_or(usual.bundle_cache_cap),
+        artifact_cache_cap: args.artifact_cache_cap.unwrap_or(usual.artifact_cache_cap),
+        compile_cache: args.compile_cache.unwrap_or(usual.compile_cache),
+        allow_loopback: args.allow_loopback,
+        allow_link_local: args.allow_link_local,
+        ..usual
+    })
 }
 
-fn read_file(path: PathBuf) -> Outcome<ConfigFile> {
-    let bytes = std::fs::read(&path)
-        .map_err(|error| Failure::invalid(format!("cannot read {}: {error}", path.display())))?;
-    ConfigFile::parse(&path, &bytes).map_err(|mistake| Failure {
-        diagnostics: vec![mistake],
-        ..Failure::invalid("the agent's config has a mistake")
-    })
+fn join_token(file: Option<PathBuf>) -> Outcome<Option<Secret>> {
+    let given = input::variable("MILLRACE_JOIN_TOKEN");
+    let Some(file) = file.filter(|_| given.is_none()) else { return Ok(given.map(Into::into)) };
+    match input::token_in(&file) {
+        Ok(token) => Ok(Some(token)),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Failure::invalid(format!("cannot read {}: {cause}", file.display()))),
+    }
 }

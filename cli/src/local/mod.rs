@@ -5,6 +5,7 @@ mod check;
 mod dev;
 mod dry_run;
 mod folders;
+mod init;
 mod installation;
 mod rehearse;
 mod run;
@@ -13,6 +14,7 @@ mod stand_ins;
 
 pub use check::{CheckArgs, check};
 pub use dev::{DevArgs, dev};
+pub use init::{InitArgs, SchemaArgs, init, schema};
 pub use rehearse::{RehearseArgs, rehearse};
 pub use run::{RunArgs, run};
 pub use settings::Settings;

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Session;
+use crate::config::ConfigArg;
 use crate::failure::Outcome;
 use crate::output::{Entry, Output, inert, instant};
 
@@ -13,8 +14,12 @@ use crate::output::{Entry, Output, inert, instant};
 pub enum Keys {
     /// List the keys that have been used
     List,
+    /// Print a keys.json for a new installation, whose servers all start with it
+    New,
     /// On a server's host: add a key to keys.json, and print its id
     Add {
+        #[command(flatten)]
+        config: ConfigArg,
         /// The server's data folder
         #[arg(long, value_name = "DIR")]
         data: PathBuf,
@@ -32,18 +37,24 @@ pub enum Keys {
 
 #[derive(Args)]
 pub struct AdminTokenArgs {
+    #[command(flatten)]
+    config: ConfigArg,
     /// The server's data folder
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The server's PostgreSQL URL, if it has one
-    #[arg(long, value_name = "URL", env = "MILLRACE_DATABASE", hide_env_values = true)]
+    #[arg(long, value_name = "URL")]
     database: Option<String>,
 }
 
 pub async fn keys(command: Keys, out: &Output) -> Outcome {
     let client = || Session::find(None).map(|session| session.client);
     let keys = match command {
-        Keys::Add { data } => {
+        Keys::New => {
+            let keys = millrace_control_plane::first_keys();
+            return Ok(out.answer(&keys, || format!("{keys:#}")));
+        }
+        Keys::Add { data, config: _ } => {
             let id = millrace_control_plane::add_key(&data)?;
             let next = "Back keys.json up and copy it to every server; then `millrace key use`:";
             return Ok(out.token(&json!({ "id": id }), &id, next));

@@ -13,7 +13,6 @@ pub enum Command {
     /// Show how long each kind of history is kept
     Show,
     /// Set some periods; the server acts on them after ten minutes
-    #[command(after_help = "Example:\n  millrace retention set runs=400d logs=30d --dry-run")]
     Set {
         /// Of runs, logs, artifacts, reruns, results, versions or audit: such as 90d, or forever
         #[arg(required = true, value_name = "WHAT=PERIOD", value_parser = period)]

@@ -16,6 +16,7 @@ mod keys;
 mod links;
 mod login;
 mod members;
+mod metrics;
 mod oidc;
 mod openapi;
 mod overview;
@@ -30,6 +31,7 @@ mod retention;
 mod roots;
 mod runs;
 mod schedules;
+mod schemas;
 mod selection;
 mod settings;
 mod sources;
@@ -87,6 +89,8 @@ pub fn router(app: Arc<App>) -> Router {
     let (router, description) = Routes::new()
         .routes(routes!(healthz))
         .routes(routes!(readyz))
+        .merge(metrics::routes())
+        .merge(schemas::routes())
         .merge(teams::routes())
         .merge(login::routes())
         .merge(audit::routes())
@@ -114,6 +118,7 @@ pub fn router(app: Arc<App>) -> Router {
         })
         .layer(middleware::from_fn_with_state(auditing, record_refusals))
         .layer(middleware::map_request_with_state(app.clone(), admit))
+        .layer(middleware::from_fn(crate::telemetry::note_route))
         .with_state(app)
 }
 
@@ -121,7 +126,7 @@ async fn admit(State(app): Shared, request: Request) -> Result<Request> {
     if request.uri().path_and_query().is_some_and(|target| target.as_str().contains("%00")) {
         return Err(Error::bad_request("the URL holds a NUL character"));
     }
-    if !crate::health::is_probe(request.uri().path()) {
+    if !crate::health::is_about_this_server(request.uri().path()) {
         app.await_takeover().await?;
     }
     Ok(request)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use millrace_flow::time::parse_instant;
 use millrace_protocol::api::{NewRun, Page, Run, RunFilter};
 use serde::Serialize;
@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::records::IdempotencyKey;
 use crate::scheduler::{Project, RunRequest, Watch};
 use crate::store::StoredRun;
+use crate::telemetry::AboutRun;
 
 const LONGEST_KEY: usize = 255;
 
@@ -126,7 +127,7 @@ async fn start_run(
     Options(wait): Options<Wait>,
     headers: HeaderMap,
     Payload(new): Payload<NewRun>,
-) -> Result<(StatusCode, Json<Run>)> {
+) -> Result<(StatusCode, Extension<AboutRun>, Json<Run>)> {
     let (deadline, key) = (wait.deadline()?, idempotency_key(&headers, &(&project, &flow, &new))?);
     let (writer, asker, starter, own_key) =
         (app.writer.clone(), scope.clone(), scope.clone(), key.clone());
@@ -144,7 +145,7 @@ async fn start_run(
         // The run exists by now, so an error here must not tempt the caller to start another.
         run = wait_for(&app, &scope, run.id(), Watch::End, deadline).await.unwrap_or(run);
     }
-    Ok((StatusCode::CREATED, Json(views::run(run))))
+    Ok((StatusCode::CREATED, Extension(AboutRun(run.id())), Json(views::run(run))))
 }
 
 /// Runs, newest first.

@@ -53,7 +53,7 @@ pub enum Claims {
     },
 }
 
-fn bearer(parts: &Parts) -> Result<&str> {
+pub fn bearer(parts: &Parts) -> Result<&str> {
     let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let bearer = value
         .and_then(|value| value.split_once(' '))

@@ -66,6 +66,11 @@ pub fn restore_keys(
     Keys::load(data, listed)?.write_operator_token(operator)
 }
 
+/// A `keys.json` for servers that must all have it before the first of them starts.
+pub fn first_keys() -> serde_json::Value {
+    serde_json::json!(KeyFile { keys: vec![Material::random()] })
+}
+
 /// Adds a key to the folder's `keys.json` and returns its id. Nothing uses it yet.
 pub fn add_key(data: &Path) -> anyhow::Result<String> {
     let (path, key) = (data.join(KEY_FILE), Material::random());

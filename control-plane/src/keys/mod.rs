@@ -15,7 +15,8 @@ use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 use file::{KeyFile, Material};
 pub use host::{
-    KEY_FILE, TOKEN_FILE, add_key, check_keys, open, replace_operator_token, restore_keys,
+    KEY_FILE, TOKEN_FILE, add_key, check_keys, first_keys, open, replace_operator_token,
+    restore_keys,
 };
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use millrace_flow::context::Secret;

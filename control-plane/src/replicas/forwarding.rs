@@ -68,7 +68,7 @@ pub async fn route(
             return this.storage.has(&storage_mark(name)).await.map(axum::Json).into_response();
         }
         origin.attach(&mut request);
-    } else if !crate::health::is_probe(request.uri().path()) && !this.leads() {
+    } else if !crate::health::is_about_this_server(request.uri().path()) && !this.leads() {
         match this.pass_on(request).await {
             Ok(response) => return response,
             Err(ours_after_all) => request = *ours_after_all,

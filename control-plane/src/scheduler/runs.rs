@@ -88,6 +88,9 @@ impl Scheduler {
                 self.relist_lanes(id);
             }
             effects.into_iter().for_each(|effect| self.act_on(id, effect));
+            if has_moved {
+                self.tell_of_run(id);
+            }
             self.tell_followers(id, &changed);
             self.check_time_limits(id);
             if state.is_final() && self.leave(id) {
@@ -124,6 +127,7 @@ impl Scheduler {
             Effect::CarryOn => self.set_timer(self.now + NEXT_TURN, Timer::CarryOn(id)),
             Effect::AttemptEnded(job, ended) => {
                 self.withdraw_mail(id, job);
+                self.tell_of_attempt(id, job, &ended);
                 self.store_attempt(id, job, *ended);
             }
         }

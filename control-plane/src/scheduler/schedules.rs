@@ -21,6 +21,7 @@ use super::{RunRequest, Scheduler, Timer};
 use crate::auth::Scope;
 use crate::error::{Error, Result};
 use crate::records::{PausedBy, ScheduleRecord};
+use crate::telemetry;
 
 /// With this many of its runs queued, a schedule's further ticks stay owed instead of filling memory.
 const MOST_QUEUED: usize = 1000;
@@ -156,7 +157,11 @@ impl Scheduler {
                     .map_err(Error::invalid)
                     .and_then(|()| self.start_scheduled(&record, tick))
                 {
-                    Ok(_) => self.settle_until(id, tick),
+                    Ok(_) => {
+                        let delay = self.now.duration_since(tick);
+                        self.tell(move || telemetry::tick_fired(delay));
+                        self.settle_until(id, tick);
+                    }
                     Err(refusal) => self.miss_and_tell(id, tick, &refusal.detail),
                 }
             }
@@ -180,6 +185,7 @@ impl Scheduler {
         if let Some((first, last)) = schedule.owed(until) {
             let missed = self.schedules[&id].missed(first, last, reason);
             self.note_missed(&schedule.record.clone(), &missed);
+            self.tell(move || telemetry::ticks_missed(missed.count.unwrap_or(MOST_COUNTED as u32)));
         }
         self.miss_until(id, until, reason);
     }

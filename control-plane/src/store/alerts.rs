@@ -73,6 +73,14 @@ impl Store {
         rows.await?.iter().map(read).collect()
     }
 
+    /// How many each team has that are still to be sent.
+    pub async fn pending_alerts(&self) -> sqlx::Result<Vec<(String, i64)>> {
+        let text = "SELECT name, (SELECT count(*) FROM alerts WHERE state = 'pending' AND team = name) \
+                    FROM teams";
+        let rows = self.rows(sql!(text)).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    }
+
     /// Each target with something to send, and when the first of that is due.
     pub async fn pending_lanes(&self, only_mail: bool) -> sqlx::Result<Vec<(Lane, Timestamp)>> {
         let text = "SELECT team, target, min(due_at) FROM alerts \

@@ -15,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::graph::{self, Vertex};
 use crate::places::FlowPlaces;
 
-const OVERLAPS: &[(&str, Overlap)] =
+pub(super) const OVERLAPS: &[(&str, Overlap)] =
     &[("queue", Overlap::Queue), ("skip", Overlap::Skip), ("replace", Overlap::Replace)];
 
 pub(super) fn read<'a>(

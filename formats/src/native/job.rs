@@ -16,8 +16,8 @@ use crate::catalog::{Catalog, JobType};
 
 pub(super) const MAX_NAME_BYTES: usize = 256;
 pub const WAIT_TIMEOUT: SignedDuration = SignedDuration::from_hours(24);
-const ON_FALSE: &[(&str, bool)] = &[("skip", false), ("cancel", true)];
-const ON_TIMEOUT: &[(&str, bool)] = &[("fail", false), ("skip", true)];
+pub(super) const ON_FALSE: &[(&str, bool)] = &[("skip", false), ("cancel", true)];
+pub(super) const ON_TIMEOUT: &[(&str, bool)] = &[("fail", false), ("skip", true)];
 
 /// A job, with the places that checks across jobs report.
 pub(super) struct Declared<'a> {

@@ -15,6 +15,7 @@ pub(crate) mod params;
 pub(crate) mod policy;
 mod references;
 mod schedule;
+pub mod schema;
 mod start_on;
 
 use std::collections::HashMap;

@@ -8,7 +8,7 @@ use super::field::Field;
 use super::{keys, references};
 use crate::Report;
 
-const TYPES: &[(&str, ParamType)] = &[
+pub(super) const TYPES: &[(&str, ParamType)] = &[
     ("string", ParamType::String),
     ("integer", ParamType::Integer),
     ("boolean", ParamType::Boolean),

@@ -13,9 +13,9 @@ use crate::Report;
 
 const MOST_LABELS: usize = 32;
 const MAX_RETRIES: u32 = 1_000_000;
-const ON_LOST: &[(&str, OnLost)] =
+pub(super) const ON_LOST: &[(&str, OnLost)] =
     &[("wait", OnLost::Wait), ("retry", OnLost::Retry), ("fail", OnLost::Fail)];
-const EXIT_MEANINGS: &[(&str, ExitMeaning)] =
+pub(super) const EXIT_MEANINGS: &[(&str, ExitMeaning)] =
     &[("skip", ExitMeaning::Skip), ("fatal", ExitMeaning::Fatal)];
 
 /// What every job of a flow starts from.

@@ -15,7 +15,7 @@ use crate::Report;
 use crate::places::Place;
 
 const MAX_SCHEDULES: usize = 1_000;
-const CATCHUPS: &[(&str, Catchup)] =
+pub(super) const CATCHUPS: &[(&str, Catchup)] =
     &[("all", Catchup::All), ("latest", Catchup::Latest), ("none", Catchup::None)];
 
 /// Also gives a flow without a zone that of its first schedule.

@@ -12,7 +12,7 @@ use crate::Report;
 use crate::places::Place;
 
 const MAX_CAUSES: usize = 1_000;
-const STATES: &[(&str, RunState)] = &[
+pub(super) const STATES: &[(&str, RunState)] = &[
     ("succeeded", RunState::Succeeded),
     ("failed", RunState::Failed),
     ("cancelled", RunState::Cancelled),

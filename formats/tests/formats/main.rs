@@ -8,5 +8,6 @@ mod mistakes;
 mod native;
 mod oozie;
 mod scheduling;
+mod schema;
 mod support;
 mod type_files;

@@ -1,0 +1,64 @@
+//! The process's own log, on stderr.
+
+use std::io::{self, IsTerminal};
+
+use clap::{Args, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+use crate::input;
+
+/// HDFS's client would log each of its retries.
+const OF_SERVICES: &str = "warn,millrace=info,hdfs_native=off";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// For people: changes of state, and trouble
+    Text,
+    /// For a collector: also a line for each request, run and attempt
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Monitoring")]
+pub struct LogArgs {
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
+    log_format: Format,
+    /// What to log instead, such as warn, or info,activity=debug for agents' calls too
+    #[arg(long, value_name = "FILTER", value_parser = filter)]
+    log: Option<String>,
+}
+
+fn filter(text: &str) -> Result<String, String> {
+    EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
+}
+
+impl LogArgs {
+    pub fn begin(&self) {
+        let usual = match self.log_format {
+            Format::Text => OF_SERVICES.into(),
+            Format::Json => format!("{OF_SERVICES},activity=info"),
+        };
+        begin(self.log_format, self.log.clone().unwrap_or(usual));
+    }
+}
+
+/// For a command whose own output matters more than its log.
+pub fn begin_quietly() {
+    let chosen = input::variable("MILLRACE_LOG").and_then(|text| filter(&text).ok());
+    begin(Format::Text, chosen.unwrap_or("warn,hdfs_native=off".into()));
+}
+
+fn begin(format: Format, filter: String) {
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(filter))
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match format {
+        Format::Text => {
+            log.with_ansi(io::stderr().is_terminal() && console::colors_enabled_stderr()).init();
+        }
+        Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
