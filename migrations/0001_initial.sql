@@ -1,6 +1,6 @@
 -- One schema for SQLite and PostgreSQL. Columns exist for what is searched or must be unique; the
--- rest of a row is JSON in `record`. Times are milliseconds since 1970. The store rewrites BYTEA
--- and /* clustered */ for SQLite.
+-- rest of a row is JSON in `record`. Times are milliseconds since 1970. The store rewrites BYTEA,
+-- BIGINT PRIMARY KEY and /* clustered */ for SQLite.
 
 CREATE TABLE teams (
     name TEXT PRIMARY KEY,
@@ -130,7 +130,7 @@ CREATE TABLE schedules (
     flow TEXT NOT NULL,
     removed BIGINT NOT NULL,
     record TEXT NOT NULL
-) /* clustered */;
+);
 CREATE INDEX schedules_of_team ON schedules (team, id) WHERE removed = 0;
 
 CREATE TABLE missed_ticks (
@@ -150,19 +150,23 @@ CREATE TABLE runs (
     schedule_id BIGINT,
     tick BIGINT,
     record TEXT NOT NULL
-) /* clustered */;
-CREATE INDEX runs_of_team ON runs (team, id);
+);
+CREATE INDEX runs_of_team ON runs (team, id, logical_date);
 CREATE INDEX runs_of_project ON runs (team, project, id);
 CREATE INDEX runs_of_flow ON runs (team, flow, project, id);
 CREATE INDEX runs_by_date ON runs (team, project, flow, logical_date, id);
 CREATE INDEX runs_in_state ON runs (state, team, id);
+CREATE INDEX ended_runs_of_flow ON runs (team, flow, project, state, id)
+    WHERE state = 'succeeded' OR state = 'failed' OR state = 'cancelled';
+CREATE INDEX setbacks_of_project ON runs (team, project, state, id)
+    WHERE state = 'failed' OR state = 'cancelled';
 CREATE UNIQUE INDEX one_run_a_tick ON runs (schedule_id, tick) WHERE schedule_id IS NOT NULL;
 
 -- Apart from `runs`, because it changes with every job and must not drag the indexes along.
 CREATE TABLE run_progress (
     run_id BIGINT PRIMARY KEY,
     record TEXT NOT NULL
-) /* clustered */;
+);
 
 -- A job that has never left `pending` has no row. `item` is the name of an item of a `for_each`.
 CREATE TABLE jobs (
@@ -239,7 +243,7 @@ CREATE TABLE backfills (
     id BIGINT PRIMARY KEY,
     ended BIGINT NOT NULL,
     record TEXT NOT NULL
-) /* clustered */;
+);
 CREATE INDEX live_backfills ON backfills (id) WHERE ended = 0;
 
 -- The team that started a backfill, with the key of its request, and each that was asked to join.
@@ -252,12 +256,18 @@ CREATE TABLE backfill_teams (
 ) /* clustered */;
 CREATE UNIQUE INDEX backfills_by_key ON backfill_teams (team, idempotency_key) WHERE idempotency_key IS NOT NULL;
 
+-- `flow` is a position among the backfill's, and `day` the logical date in that flow's zone.
 CREATE TABLE backfill_cells (
     backfill_id BIGINT NOT NULL,
     position BIGINT NOT NULL,
+    flow BIGINT NOT NULL,
+    day TEXT NOT NULL,
+    state TEXT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (backfill_id, position)
 ) /* clustered */;
+CREATE INDEX cells_by_day ON backfill_cells (backfill_id, day, flow, position);
+CREATE INDEX failed_cells ON backfill_cells (backfill_id, state, position) WHERE state = 'failed';
 
 -- The outbox. `cause` is a digest of what an alert is about, so that a target hears of it once.
 CREATE TABLE alerts (
@@ -269,7 +279,7 @@ CREATE TABLE alerts (
     state TEXT NOT NULL,
     due_at BIGINT NOT NULL,
     record TEXT NOT NULL
-) /* clustered */;
+);
 CREATE UNIQUE INDEX one_alert_a_cause ON alerts (team, target, cause);
 CREATE INDEX alerts_of_team ON alerts (team, id);
 CREATE INDEX alerts_to_send ON alerts (team, target, due_at, id) WHERE state = 'pending';

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use millrace_protocol::api::{Backfill, BackfillAction, BackfillCell, NewBackfill, Page};
+use millrace_protocol::api::{
+    Backfill, BackfillAction, BackfillCell, CellFilter, NewBackfill, Page,
+};
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Payload, Segments, Wait};
@@ -119,23 +121,16 @@ async fn get_backfill(
 }
 
 /// The cells of the flows that the team may see, by flow and then by date.
-#[utoipa::path(get, path = "/backfills/{backfill}/cells", params(Paging), responses((status = 200, body = Page<BackfillCell>)))]
+#[utoipa::path(get, path = "/backfills/{backfill}/cells", params(CellFilter, Paging), responses((status = 200, body = Page<BackfillCell>)))]
 async fn list_cells(
     State(app): Shared,
     scope: AsViewer,
     Segments((_, id)): Id,
+    Options(filter): Options<CellFilter>,
     Options(paging): Options<Paging>,
 ) -> Result<Json<Page<BackfillCell>>> {
-    let (record, window) = (find(&app, &scope, id).await?, paging.window::<u32>()?);
-    let first = window.after.map_or(0, |after| after as usize + 1);
-    let mut cells = Vec::new();
-    for flow in record.flows.iter().filter(|flow| flow.is_visible_to(scope.team())) {
-        let start = flow.cells.start.max(first);
-        let positions = start..flow.cells.end.min(start + window.limit - cells.len());
-        if !positions.is_empty() {
-            cells.extend(positions.clone().zip(app.store.cells(&record, positions).await?));
-        }
-    }
+    let record = find(&app, &scope, id).await?;
+    let cells = app.store.cells(&record, scope.team(), &filter, paging.window()?).await?;
     Ok(paging.page(
         cells,
         |(position, _)| *position,

@@ -1,10 +1,12 @@
 //! Many flows and runs in one answer. No query here reads more as history grows.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use jiff::Timestamp;
 use millrace_flow::graph::Graph;
 use millrace_flow::time::{parse_instant, parse_last_instant};
 use millrace_flow::{JobState, RunState};
@@ -18,11 +20,10 @@ use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Segments, Wait};
 use super::{Routes, Shared, views};
-use crate::app::App;
-use crate::auth::{AsViewer, Scope};
+use crate::auth::AsViewer;
 use crate::error::{Error, Result};
 use crate::records::FlowKey;
-use crate::store::{RunFilter, StoredRun, Window};
+use crate::store::{FlowDates, RunFilter, Window};
 
 const MOST_LISTED: usize = 50;
 const GRID_RUNS: usize = 25;
@@ -87,25 +88,12 @@ async fn get_overview(State(app): Shared, scope: AsViewer) -> Result<Json<Overvi
     }))
 }
 
-/// A flow's latest runs, or those for one logical date.
-async fn runs_of(
-    app: &App,
-    scope: &Scope,
-    (project, graph): (&str, &Graph),
-    date: Option<&str>,
-    limit: usize,
-) -> Result<Vec<StoredRun>> {
-    let (name, zone) = (graph.flow().name.as_str(), graph.dating().zone());
-    let Some(date) = date else {
-        let filter = RunFilter { project: Some(project), flow: Some(name), ..RunFilter::default() };
-        return Ok(app.store.runs(scope, filter, Window { after: None, limit }).await?);
-    };
-    let mistake = |cause| Error::invalid(format!("date: {cause}"));
+/// The instants of one logical date, in the flow's zone.
+fn instants_of(date: &str, graph: &Graph) -> Result<Range<Timestamp>> {
+    let (zone, mistake) = (graph.dating().zone(), |cause| Error::invalid(format!("date: {cause}")));
     let first = parse_instant(date, zone).map_err(mistake)?;
     let last = parse_last_instant(date, zone).map_err(mistake)?;
-    let end = last.checked_add(jiff::SignedDuration::from_millis(1)).unwrap_or(last);
-    let flow = millrace_flow::links::FlowId::new(scope.team(), project, name);
-    Ok(app.store.runs_by_date(&flow, &(first..end), limit).await?)
+    Ok(first..last.checked_add(jiff::SignedDuration::from_millis(1)).unwrap_or(last))
 }
 
 /// The flow without its schedules and runs, if it holds `wanted`, which is in lower case.
@@ -160,9 +148,14 @@ async fn list_flows(
         Ok(Vec::from_iter(names.iter().map(of)))
     });
     let most = filter.runs.unwrap_or(10).min(MOST_LISTED);
-    for ((flow, graph), schedules) in found.iter_mut().zip(schedules.await?) {
-        let runs = runs_of(&app, &scope, (&flow.project, graph), filter.date.as_deref(), most);
-        flow.runs = runs.await?.into_iter().map(views::run).collect();
+    let mut wanted: Vec<FlowDates<'_>> = Vec::new();
+    for (flow, graph) in &found {
+        let dates = filter.date.as_deref().map(|date| instants_of(date, graph)).transpose()?;
+        wanted.push((&flow.project, &flow.name, dates));
+    }
+    let runs = app.store.runs_of_flows(&scope, &wanted, most).await?;
+    for (((flow, graph), runs), schedules) in found.iter_mut().zip(runs).zip(schedules.await?) {
+        flow.runs = runs.into_iter().map(views::run).collect();
         flow.schedules =
             schedules.into_iter().map(|it| views::schedule(it, Some(graph.flow()))).collect();
     }
@@ -188,7 +181,8 @@ async fn get_grid(
         |(position, _)| *position,
         |(_, job)| GridRow { job: job.name.clone(), states: Vec::new() },
     );
-    let runs = runs_of(&app, &scope, (&project, graph), None, GRID_RUNS).await?;
+    let filter = RunFilter { project: Some(&project), flow: Some(&flow), ..RunFilter::default() };
+    let runs = app.store.runs(&scope, filter, Window { after: None, limit: GRID_RUNS }).await?;
     for run in &runs {
         // A job's position may differ in the version that the run has.
         let own = app.definitions.get(&app.store, &FlowKey::of(&run.record)).await?;

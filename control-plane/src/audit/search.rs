@@ -54,10 +54,11 @@ impl Search {
         Window { mut after, limit }: Window<i64>,
     ) -> Result<(Vec<AuditEntry>, Option<i64>)> {
         let mut found = Vec::new();
-        for _ in 0..MOST_READS {
-            let read = store.audit(scope, Window { after, limit: READ_AT_ONCE }).await?;
-            let is_last = read.len() < READ_AT_ONCE
-                || read.iter().all(|entry| entry.at.as_second() < *self.times.start());
+        // Most searches are content with the newest entries.
+        for size in [limit + 1].into_iter().chain([READ_AT_ONCE; MOST_READS]) {
+            let read = store.audit(scope, Window { after, limit: size }).await?;
+            let is_past = read.iter().all(|entry| entry.at.as_second() < *self.times.start());
+            let is_last = read.len() < size || (is_past && size >= READ_AT_ONCE);
             for entry in read {
                 let id = entry.id;
                 if self.finds(&entry) {

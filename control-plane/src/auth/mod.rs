@@ -188,6 +188,12 @@ impl Scope {
         Self::new(team, "tester", Role::Admin, None)
     }
 
+    #[cfg(test)]
+    pub fn for_test_of(team: &str, projects: &[&str]) -> Self {
+        let projects = Some(projects.iter().map(|it| it.to_string()).collect());
+        Self { projects, ..Self::for_test(team) }
+    }
+
     pub fn team(&self) -> &str {
         &self.team
     }

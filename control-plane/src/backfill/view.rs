@@ -46,6 +46,11 @@ impl BackfillRecord {
         }
     }
 
+    /// The cell's logical date, in its flow's zone.
+    pub fn day_of(&self, cell: &Cell) -> jiff::civil::Date {
+        self.flows[cell.flow].zone().to_datetime(cell.date).date()
+    }
+
     /// The cell's flow must be visible to `team`.
     pub fn cell_seen_by(&self, cell: &Cell, team: &str) -> api::BackfillCell {
         let flow = &self.flows[cell.flow];
@@ -59,7 +64,7 @@ impl BackfillRecord {
         };
         api::BackfillCell {
             flow: flow.id.as_named_by(team),
-            logical_date: show_instant(cell.date, &zone(&flow.timezone).unwrap_or(TimeZone::UTC)),
+            logical_date: show_instant(cell.date, &flow.zone()),
             state: cell.state,
             params: if is_own {
                 flow.variants[cell.variant].params.clone()
@@ -73,6 +78,10 @@ impl BackfillRecord {
 }
 
 impl PlannedFlow {
+    fn zone(&self) -> TimeZone {
+        zone(&self.timezone).unwrap_or(TimeZone::UTC)
+    }
+
     fn seen_by(&self, team: &str) -> api::BackfillFlow {
         let typical_seconds = self.typical.map(|typical| typical.as_secs_f64());
         let is_run = |state: &CellState| !matches!(state, CellState::Skipped | CellState::Declined);

@@ -152,7 +152,7 @@ impl Sweeper {
             let app = self.app.clone();
             tokio::spawn(async move {
                 let _locks = locks;
-                commit(&app, write).await
+                commit(&app, write).await.inspect(|()| app.store.note_runs_removed())
             })
             .await??;
             self.rest().await;

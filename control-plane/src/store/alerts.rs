@@ -1,14 +1,12 @@
 //! The outbox's rows, and the reads of history that deadlines need.
 
 use jiff::Timestamp;
-use millrace_flow::RunState;
-use millrace_flow::links::FlowId;
 use millrace_protocol::api::{AlertState, MissedTicks};
 use sha2::{Digest, Sha256};
 use sqlx::Row;
 
-use super::statement::{json, row, sql};
-use super::{Batch, Store, StoredRun, Window, record};
+use super::statement::{json, sql};
+use super::{Batch, Store, Window, record};
 use crate::auth::Scope;
 use crate::outbox::{AlertRecord, Lane};
 
@@ -97,19 +95,6 @@ impl Store {
         let text = "SELECT record FROM alerts WHERE state = 'pending' AND team = $1 AND target = $2 \
                     AND is_mail >= $3 AND due_at <= $4 ORDER BY due_at, id LIMIT 1";
         self.first(sql!(text, &lane.team, &lane.target, lane.only_mail, now.as_millisecond())).await
-    }
-
-    /// Newest first.
-    pub async fn latest_runs(
-        &self,
-        flow: &FlowId,
-        state: Option<RunState>,
-        most: usize,
-    ) -> sqlx::Result<Vec<StoredRun>> {
-        let condition = "r.team = $1 AND r.project = $2 AND r.flow = $3 AND $4 IN ('', r.state) \
-                         ORDER BY r.id DESC LIMIT $5";
-        let state = state.map_or("", RunState::as_str);
-        self.select_runs(condition, row![&flow.team, &flow.project, &flow.flow, state, most]).await
     }
 
     /// The record of why a tick made no run.

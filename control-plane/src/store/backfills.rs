@@ -1,11 +1,10 @@
 //! Reads and writes of backfills. Cells are reached only through a backfill that was found.
 
-use std::ops::Range;
+use millrace_protocol::api::{CellFilter, CellState};
+use sqlx::{AssertSqlSafe, Row};
 
-use sqlx::Row;
-
-use super::statement::{json, multi_row, row, sql};
-use super::{Batch, Store, Window};
+use super::statement::{Statement, json, multi_row, row, sql};
+use super::{Batch, Store, Window, record};
 use crate::auth::Scope;
 use crate::backfill::{BackfillRecord, Cell, Plan};
 use crate::records::IdempotencyKey;
@@ -39,8 +38,15 @@ impl Batch {
             record.state.is_final(),
             json(record),
         ));
-        let rows = cells.map(|(position, cell)| row![record.id, position, json(cell)]).collect();
-        let replace = "ON CONFLICT (backfill_id, position) DO UPDATE SET record = excluded.record";
+        let rows = cells.map(|(position, cell)| {
+            let (day, state) = (record.day_of(cell).to_string(), cell.state.as_str());
+            row![record.id, position, cell.flow, &day, state, json(cell)]
+        });
+        let (rows, replace) = (
+            rows.collect(),
+            "ON CONFLICT (backfill_id, position) \
+             DO UPDATE SET state = excluded.state, record = excluded.record",
+        );
         multi_row("INSERT INTO backfill_cells", rows, replace)
             .for_each(|statement| self.push(statement));
     }
@@ -86,18 +92,46 @@ impl Store {
         rows.first().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).transpose()
     }
 
+    /// Those of the flows that `team` may see, in order, each with its position.
     pub async fn cells(
         &self,
         backfill: &BackfillRecord,
-        positions: Range<usize>,
-    ) -> sqlx::Result<Vec<Cell>> {
-        let text = "SELECT record FROM backfill_cells WHERE backfill_id = $1 AND position >= $2 AND position < $3 \
-                    ORDER BY position";
-        self.all(sql!(text, backfill.id, positions.start, positions.end)).await
+        team: &str,
+        filter: &CellFilter,
+        Window { after, limit }: Window<u32>,
+    ) -> sqlx::Result<Vec<(i64, Cell)>> {
+        let flows = backfill.flows.iter().enumerate();
+        let hidden = flows.filter(|(_, flow)| !flow.is_visible_to(team));
+        let hidden = Vec::from_iter(hidden.map(|(position, _)| format!(", {position}"))).concat();
+        let mut condition = format!("backfill_id = $1 AND flow NOT IN (-1{hidden})");
+        let mut args = Vec::from(row![backfill.id, after.map_or(-1, i64::from), limit]);
+        if let Some(state) = filter.state {
+            // Spelt out, for the partial index.
+            condition += &format!(" AND state = '{}'", state.as_str());
+        }
+        let mut index = (filter.state == Some(CellState::Failed)).then_some("failed_cells");
+        if filter.start.is_some() || filter.days.is_some() {
+            let start = filter.start.map(|day| day.to_string()).unwrap_or_default();
+            args.extend(row![&start, filter.days.unwrap_or(u32::MAX)]);
+            condition += &format!(
+                " AND day IN (SELECT DISTINCT day FROM backfill_cells \
+                 WHERE {condition} AND day >= $4 ORDER BY day LIMIT $5)"
+            );
+            index = Some("cells_by_day");
+        }
+        let table = "backfill_cells";
+        let cells = index.map_or(table.into(), |index| self.dialect.through(table, index));
+        let text = format!(
+            "SELECT position, record FROM {cells} WHERE {condition} AND position > $2 \
+             ORDER BY position LIMIT $3"
+        );
+        let rows = self.rows(Statement::new(AssertSqlSafe(text), args)).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, record(row, 1)?))).collect()
     }
 
     pub async fn with_cells(&self, record: BackfillRecord) -> sqlx::Result<Plan> {
-        Ok(Plan { cells: self.cells(&record, 0..usize::MAX).await?, record })
+        let text = "SELECT record FROM backfill_cells WHERE backfill_id = $1 ORDER BY position";
+        Ok(Plan { cells: self.all(sql!(text, record.id)).await?, record })
     }
 
     pub(super) async fn live_backfills(&self) -> sqlx::Result<Vec<Plan>> {

@@ -36,9 +36,11 @@ impl Dialect {
 
     pub fn schema(self, portable: &str) -> String {
         match self {
-            Self::Sqlite => {
-                portable.replace("BYTEA", "BLOB").replace("/* clustered */", "WITHOUT ROWID")
-            }
+            // An INTEGER key is the row's id, so the tree's inner pages hold no records and it stays flat.
+            Self::Sqlite => portable
+                .replace("BYTEA", "BLOB")
+                .replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
+                .replace("/* clustered */", "WITHOUT ROWID"),
             Self::Postgres => portable.to_owned(),
         }
     }
@@ -56,6 +58,14 @@ impl Dialect {
         match self {
             Self::Sqlite => "BEGIN",
             Self::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        }
+    }
+
+    /// A table, to be read through this index. SQLite has no statistics to choose by.
+    pub fn through(self, table: &str, index: &str) -> String {
+        match self {
+            Self::Sqlite => format!("{table} INDEXED BY {index}"),
+            Self::Postgres => table.to_owned(),
         }
     }
 

@@ -7,6 +7,8 @@ mod backfills;
 mod batch;
 mod copying;
 mod dialect;
+#[cfg(test)]
+pub mod effort;
 mod identity;
 mod inputs;
 mod keys;
@@ -16,10 +18,12 @@ mod owed_logs;
 mod piles;
 mod projects;
 mod retention;
+mod run_lists;
 mod runs;
 mod schema;
 mod snapshot;
 mod statement;
+mod summaries;
 mod usage;
 
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -43,7 +47,8 @@ pub use lease::{Candidate, LEASE, Lead, Term};
 pub use piles::{Key, Pile};
 pub use projects::StoredProject;
 pub use retention::Positioned;
-pub use runs::{RunFilter, StoredRun};
+pub use run_lists::{FlowDates, RunFilter};
+pub use runs::StoredRun;
 pub use schema::{Table, check_version, database_url, peek_at_version, refuse_newer, tables};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
@@ -65,6 +70,7 @@ pub struct Store {
     url: String,
     dialect: Dialect,
     readers: AnyPool,
+    summaries: summaries::Summaries,
     /// `None` after a failure, until [`Store::reconnect`].
     writer: Mutex<Option<Pen>>,
     lease_keeper: Mutex<Option<AnyConnection>>,
@@ -109,6 +115,7 @@ impl Store {
             url,
             dialect,
             readers,
+            summaries: Default::default(),
             writer: Mutex::default(),
             lease_keeper: Mutex::default(),
             lead: watch::Sender::new(None),
@@ -142,6 +149,7 @@ impl Store {
     /// Regains the right to write after a failure. Whoever calls this must then reload what it
     /// keeps in memory: the failed commit may have landed, or another server may have written.
     pub async fn reconnect(&self) -> sqlx::Result<()> {
+        self.note_runs_removed();
         let term = self.lead.borrow().as_ref().map(|lead| lead.term.clone());
         let term = term.ok_or_else(not_leading)?;
         let mut slot = self.writer.lock().await;
@@ -211,6 +219,8 @@ impl Store {
     }
 
     async fn rows(&self, statement: Statement) -> sqlx::Result<Vec<AnyRow>> {
+        #[cfg(test)]
+        effort::note(&statement);
         self.in_time(statement.into_query().fetch_all(&self.readers)).await
     }
 

@@ -2,10 +2,10 @@
 
 use millrace_flow::graph::JobIndex;
 use millrace_protocol::api;
-use sqlx::Row;
+use sqlx::{AssertSqlSafe, Row};
 
-use super::statement::sql;
-use super::{Store, StoredRun};
+use super::statement::{Arg, Statement, sql};
+use super::{Store, StoredRun, record};
 use crate::backfill::Plan;
 use crate::records::{
     AgentRecord, ArtifactRecord, JobRow, PluginRecord, PoolRecord, ScheduleRecord, SettingRecord,
@@ -24,7 +24,7 @@ pub struct Snapshot {
     pub plugin_shares: Vec<(String, String, String)>,
     pub projects: Vec<VersionRecord>,
     pub schedules: Vec<ScheduleRecord>,
-    pub live_runs: Vec<(StoredRun, Vec<(JobIndex, JobRow)>)>,
+    pub live_runs: LiveRuns,
     pub last_run: i64,
     pub last_alert: i64,
     pub last_schedule: i64,
@@ -34,15 +34,35 @@ pub struct Snapshot {
     pub restores: Vec<crate::records::RestoreRecord>,
 }
 
+pub type LiveRuns = Vec<(StoredRun, Vec<(JobIndex, JobRow)>)>;
+
+/// How many runs have their jobs read in one query.
+const RUNS_AT_ONCE: usize = 100;
+
 impl Store {
+    async fn live_runs(&self) -> sqlx::Result<LiveRuns> {
+        let live = "r.state IN ('queued', 'running', 'paused', 'cancelling') ORDER BY r.id + 0";
+        let runs = self.select_runs(live, []).await?;
+        let mut runs: LiveRuns = runs.into_iter().map(|run| (run, Vec::new())).collect();
+        let places = Vec::from_iter((1..=RUNS_AT_ONCE).map(|it| format!("${it}"))).join(", ");
+        let text = format!(
+            "SELECT run_id, position, record FROM jobs WHERE run_id IN ({places}) ORDER BY 1, 2"
+        );
+        for runs in runs.chunks_mut(RUNS_AT_ONCE) {
+            let ids = runs.iter().map(|(run, _)| Arg::from(run.id())).cycle().take(RUNS_AT_ONCE);
+            let statement = Statement::new(AssertSqlSafe(text.clone()), Vec::from_iter(ids));
+            for row in self.rows(statement).await? {
+                let (id, job) = (row.try_get::<i64, _>(0)?, row.try_get::<i64, _>(1)? as JobIndex);
+                let place = runs.partition_point(|(run, _)| run.id() < id);
+                runs[place].1.push((job, record(&row, 2)?));
+            }
+        }
+        Ok(runs)
+    }
+
     /// Consistent only because the caller is the one writer, and is not writing.
     pub async fn snapshot(&self) -> sqlx::Result<Snapshot> {
-        let live = "r.state IN ('queued', 'running', 'paused', 'cancelling') ORDER BY r.id";
-        let mut live_runs = Vec::new();
-        for run in self.select_runs(live, []).await? {
-            let jobs = self.jobs(&run, 0..JobIndex::MAX).await?;
-            live_runs.push((run, jobs));
-        }
+        let live_runs = self.live_runs().await?;
         let shares = self.rows(sql!("SELECT team, name, other FROM plugin_shares")).await?;
         let shares =
             shares.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?, row.try_get(2)?)));

@@ -52,6 +52,11 @@ macro_rules! sql {
 
 pub(super) use {row, sql};
 
+#[cfg(test)]
+pub fn parts(statement: &Statement) -> (&str, &[Arg]) {
+    (statement.text.as_str(), &statement.args)
+}
+
 #[derive(Debug)]
 pub struct Statement {
     text: SqlStr,

@@ -26,6 +26,7 @@ mod capacity;
 mod fairness;
 mod intake;
 mod leadership;
+mod long_history;
 mod managed_schedules;
 mod placement;
 mod quotas;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use millrace_flow::{Object, words};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 words! {
     /// Which dates a backfill runs.
@@ -144,6 +144,18 @@ pub struct BackfillFlow {
     pub typical_seconds: Option<f64>,
     /// That, for each of its cells that the plan runs.
     pub estimated_seconds: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct CellFilter {
+    #[param(inline)]
+    pub state: Option<CellState>,
+    /// Only cells of this day or a later one, in each flow's own zone.
+    #[param(value_type = Option<String>, format = Date)]
+    pub start: Option<jiff::civil::Date>,
+    /// Only cells of the first so many days that have any.
+    pub days: Option<u32>,
 }
 
 /// One flow on one date.

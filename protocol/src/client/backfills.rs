@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 
 use super::{Result, TeamClient};
-use crate::api::{Backfill, BackfillAction, BackfillCell, NewBackfill, Page};
+use crate::api::{Backfill, BackfillAction, BackfillCell, CellFilter, NewBackfill, Page};
 
 impl TeamClient {
     pub async fn start_backfill(&self, backfill: &NewBackfill) -> Result<Backfill> {
@@ -28,7 +28,17 @@ impl TeamClient {
 
     /// By flow, then by date.
     pub async fn backfill_cells(&self, id: i64) -> Result<Vec<BackfillCell>> {
-        self.get(&["backfills", &id.to_string(), "cells"]).all().await
+        self.some_backfill_cells(id, CellFilter::default(), usize::MAX).await
+    }
+
+    pub async fn some_backfill_cells(
+        &self,
+        id: i64,
+        filter: CellFilter,
+        limit: usize,
+    ) -> Result<Vec<BackfillCell>> {
+        let call = self.get(&["backfills", &id.to_string(), "cells"]).query("state", filter.state);
+        call.query("start", filter.start).query("days", filter.days).first(limit).await
     }
 
     pub async fn steer_backfill(&self, id: i64, action: BackfillAction) -> Result<Backfill> {

@@ -61,6 +61,8 @@ fn a_long_hourly_backfill_is_shown_by_day_in_pages_and_is_cancelled() {
     assert_has!(page, "cursor=2024-08-02");
     let rest = otto.get(&at("backfills/1?cursor=2024-08-02&day=2024-08-31")).ok();
     assert!(rest.contains("2024-08-31 23:00") && !rest.contains("2024-08-01: "), "{rest}");
+    let cells = team.get("/backfills/1/cells?start=2024-08-30&days=1").items();
+    assert_eq!((cells.len(), &cells[0]["logical_date"]), (24, &json!("2024-08-30T00:00:00Z")));
     otto.does("backfills/1", "cancel", &[]);
     assert_eq!(team.get("/backfills/1?wait=100s").ok()["state"], "cancelled");
 }

@@ -143,7 +143,7 @@ async fn planner(Visit { team, frame, .. }: Visit, form: Form, plan: Option<Back
     }
     let asked = || format!("{}/{}", frame.asked("project"), frame.asked("flow"));
     let chosen = form.optional("flow").unwrap_or_else(asked);
-    let grid = plan.as_ref().map(|plan| grid::draw(&frame, plan, &plan.cells)).transpose()?;
+    let grid = plan.as_ref().map(|plan| grid::of_plan(&frame, plan)).transpose()?;
     render_refused(form.status(), Planner { frame, form, flows, chosen, preview: plan.zip(grid) })
 }
 
@@ -183,7 +183,7 @@ fn id(form: &Form) -> Result<i64> {
 async fn one(Visit { team, frame, .. }: Visit, form: Form) -> Result {
     let revision = team.revision().await?;
     let backfill = team.backfill(id(&form)?, None).await?;
-    let grid = grid::draw(&frame, &backfill, &team.backfill_cells(id(&form)?).await?)?;
+    let grid = grid::of_stored(&team, &frame, id(&form)?, &backfill).await?;
     render(One { frame, form, backfill, grid, revision })
 }
 

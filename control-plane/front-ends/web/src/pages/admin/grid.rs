@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 use jiff::civil::Date;
-use millrace_protocol::api::{Backfill, BackfillCell, CellState};
+use millrace_protocol::api::{Backfill, BackfillCell, CellFilter, CellState};
+use millrace_protocol::client::TeamClient;
 
 use super::parts;
 use crate::failure::Result;
@@ -43,7 +44,7 @@ struct Grid<'a> {
     rows: Vec<(&'a str, Vec<Option<Square>>)>,
     /// The first day that is left for the next page.
     next: Option<String>,
-    listed: Vec<&'a BackfillCell>,
+    listed: &'a [BackfillCell],
     unlisted: usize,
 }
 
@@ -77,13 +78,50 @@ fn square(frame: &Frame, is_stored: bool, cells: &[&BackfillCell]) -> Option<Squ
     Some(Square { shape: shape(state), label, count: cells.len(), href })
 }
 
+pub fn of_plan(frame: &Frame, plan: &Backfill) -> Result<Markup> {
+    draw(frame, plan, &plan.cells, (&[], 0))
+}
+
 /// With a list below it: of the day that is asked for, or else of the cells that failed.
-pub fn draw(frame: &Frame, backfill: &Backfill, cells: &[BackfillCell]) -> Result<Markup> {
+pub async fn of_stored(
+    team: &TeamClient,
+    frame: &Frame,
+    id: i64,
+    backfill: &Backfill,
+) -> Result<Markup> {
+    let days = |start: &str, days: usize| {
+        let (start, days) = (start.parse().ok(), Some(days as u32));
+        team.some_backfill_cells(id, CellFilter { start, days, state: None }, usize::MAX)
+    };
+    let cells = days(frame.asked("cursor"), DAYS_SHOWN + 1).await?;
+    let (listed, count) = match frame.asked("day") {
+        "" => {
+            let filter = CellFilter { state: Some(CellState::Failed), ..CellFilter::default() };
+            let counts = backfill.flows.iter().filter_map(|it| it.counts.get(&CellState::Failed));
+            let count = counts.sum::<u32>() as usize;
+            (team.some_backfill_cells(id, filter, count.min(CELLS_LISTED)).await?, count)
+        }
+        day => {
+            let mut listed = days(day, 1).await?;
+            listed.retain(|cell| day_of(cell) == day);
+            let count = listed.len();
+            listed.truncate(CELLS_LISTED);
+            (listed, count)
+        }
+    };
+    draw(frame, backfill, &cells, (&listed, count.saturating_sub(listed.len())))
+}
+
+fn draw(
+    frame: &Frame,
+    backfill: &Backfill,
+    cells: &[BackfillCell],
+    (listed, unlisted): (&[BackfillCell], usize),
+) -> Result<Markup> {
     let mut placed = BTreeMap::<_, Vec<_>>::new();
     cells.iter().for_each(|it| placed.entry((it.flow.as_str(), day_of(it))).or_default().push(it));
     let days = BTreeSet::from_iter(placed.keys().map(|(_, day)| *day));
-    let days = days.into_iter().filter(|day| *day >= frame.asked("cursor"));
-    let mut days = Vec::from_iter(days.filter_map(|day| day.parse::<Date>().ok()));
+    let mut days = Vec::from_iter(days.into_iter().filter_map(|day| day.parse::<Date>().ok()));
     let next = days.get(DAYS_SHOWN).map(Date::to_string);
     days.truncate(DAYS_SHOWN);
     let months = days.chunk_by(|one, other| one.first_of_month() == other.first_of_month());
@@ -98,12 +136,6 @@ pub fn draw(frame: &Frame, backfill: &Backfill, cells: &[BackfillCell]) -> Resul
         }
         rows.push((flow, squares));
     }
-    let mut listed = Vec::from_iter(cells.iter().filter(|cell| match frame.asked("day") {
-        "" => cell.state == CellState::Failed,
-        day => day_of(cell) == day,
-    }));
-    let unlisted = listed.len().saturating_sub(CELLS_LISTED);
-    listed.truncate(CELLS_LISTED);
     let grid = Grid { frame, backfill, months, days: &days, rows, next, listed, unlisted };
     Ok(Markup(grid.render()?))
 }
