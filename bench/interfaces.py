@@ -1,219 +1,206 @@
-#!/usr/bin/env python3
-"""Times the command line and the REST API on small and large inputs, and prints Markdown tables.
-
-Run it from the repository's root after `cargo build --release`, with nothing else running.
-"""
+"""Every command, route, page and call, on a small installation and on a large one."""
 
 from __future__ import annotations
 
-import argparse
 import json
-import os
-import random
 import re
+import shlex
 import statistics
-import subprocess
-import tempfile
+import sys
 import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import urllib.parse
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-MIB = 1 << 20
-SLOTS = "8"
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+import shapes
+from installation import TEAM, Installation, Lab
+from report import Table, ms
+from shapes import flow
+
+PASSWORD = "correct horse battery"
+ROWS_SHOWN = 12
+# What `stock` makes, by the names of the API's path parameters.
+PLACES = {
+    "team": "bench",
+    "project": "graph",
+    "flow": "main",
+    "version": "1",
+    "run": "2",
+    "job": "j1",
+    "backfill": "1",
+    "schedule": "1",
+    "pool": "main",
+    "name": "sample",
+}
+Timings = dict[str, list[float]]
 
 
 @dataclass
-class Installation:
-    """A server, and an agent in the pool `main` of the team `bench`."""
-
-    binary: Path
-    folder: Path
-    env: dict[str, str]
-    pids: dict[str, int]
-
-    def cli(self, *arguments: object, stdin: str = "") -> str:
-        command = [str(self.binary), *map(str, arguments)]
-        return subprocess.run(
-            command, env=self.env, input=stdin, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout.strip()
-
-    def rest(self, path: str, body: object = None) -> bytes:
-        url = f"{self.env['MILLRACE_SERVER']}/api/v1/teams/bench/{path}"
-        data = None if body is None else json.dumps(body).encode()
-        headers = {"authorization": f"Bearer {self.env['MILLRACE_TOKEN']}"}
-        with OPENER.open(urllib.request.Request(url, data, headers)) as response:
-            return bytes(response.read())
-
-    def run(self, project: str) -> int:
-        run = json.loads(self.rest(f"projects/{project}/flows/main/runs?wait=10m", {}))
-        if run["state"] != "succeeded":
-            raise RuntimeError(f"the run did not succeed: {run}")
-        return int(run["id"])
-
-    def project(self, name: str, jobs: dict[str, Any]) -> Path:
-        folder = self.folder / name
-        folder.mkdir()
-        lines = [f"  {job}: {json.dumps(body)}" for job, body in jobs.items()]
-        (folder / "main.flow.yaml").write_text("\n".join(["pool: main", "jobs:", *lines, ""]))
-        return folder
-
-    def peak_mib(self, service: str) -> int:
-        status = Path(f"/proc/{self.pids[service]}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) // 1024
+class Size:
+    jobs: int
+    flows: int
+    log_mib: int
+    backfilled_days: int
 
 
-@contextmanager
-def installation(binary: Path) -> Iterator[Installation]:
-    with ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        env = {"PATH": os.environ["PATH"], "HOME": str(folder), "MILLRACE_LOG": "warn"}
-        site = Installation(binary, folder, env, {})
-
-        def start(service: str, *arguments: str) -> subprocess.Popen[str]:
-            command = [str(binary), service, "--data", str(folder / service), *arguments]
-            process = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
-            cleanup.enter_context(process)
-            cleanup.callback(process.terminate)
-            site.pids[service] = process.pid
-            return process
-
-        announcement = start("server", "--listen", "127.0.0.1:0").stdout
-        assert announcement is not None
-        env["MILLRACE_SERVER"] = announcement.readline().split()[-1]
-        env["MILLRACE_TOKEN"] = (folder / "server/admin-token").read_text().strip()
-        env["MILLRACE_TOKEN"] = json.loads(site.cli("team", "create", "bench", "--json"))["token"]
-        pool = json.loads(site.cli("pool", "create", "main", "--json"))
-        env["MILLRACE_JOIN_TOKEN"] = pool["join_token"]
-        start("agent", "--slots", SLOTS)
-        yield site
+SMALL = Size(jobs=50, flows=20, log_mib=1, backfilled_days=3)
+LARGE = Size(jobs=5000, flows=1000, log_mib=64, backfilled_days=3650)
 
 
-def seconds(work: Callable[[], object], repeat: int = 1) -> float:
-    samples = []
-    for _ in range(repeat):
-        began = time.perf_counter()
-        work()
-        samples.append(time.perf_counter() - began)
-    return statistics.median(samples)
+def sign_in_to_azkaban(site: Installation) -> None:
+    if not site.rest("users")["items"]:
+        site.rest("users", {"name": "ada", "password": PASSWORD, "role": "admin"})
+    body = urllib.parse.urlencode({"action": "login", "username": "ada", "password": PASSWORD})
+    site.request("POST", "/", body.encode(), {"content-type": "application/x-www-form-urlencoded"})
 
 
-def random_graph(size: int) -> dict[str, Any]:
-    """Sandboxed jobs, each needing up to three earlier ones and using an output of the first."""
-    chance = random.Random(size)
-    jobs: dict[str, Any] = {}
-    for index in range(size):
-        needs = [f"j{need}" for need in chance.sample(range(index), min(index, 3))]
-        value = f"{{{{ jobs.{needs[0]}.outputs.value }}}}" if needs else "{{ ds }}"
-        jobs[f"j{index}"] = {"type": "echo", "needs": needs, "with": {"value": value}}
-    return jobs
-
-
-def flow_timings(site: Installation, size: int) -> dict[str, float]:
-    project = site.project(f"graph{size}", random_graph(size))
-    timings = {
-        "`check`": seconds(partial(site.cli, "check", project, "--json"), 3),
-        "`deploy`": seconds(partial(site.cli, "deploy", project)),
+def stock(site: Installation, size: Size) -> None:
+    """Runs 1 and 2 are of `graph`, 3 has the log, 4 is of `nightly/f0`, and 5 stays live."""
+    site.pool("idle")
+    site.cli("secret", "set", "word")
+    for index in range(size.flows):
+        site.rest(f"vars/v{index}", {"value": "text"}, "PUT")
+    nightly = {
+        f"f{index}.flow.yaml": flow(
+            shapes.chain(10),
+            schedule={"cron": f"0 {index % 60} 2 * * ? 2099"},
+            start_on=[{"flow": f"f{index // 2}", "state": "failed"}] if index else [],
+        )
+        for index in range(size.flows)
     }
-    run = site.run(project.name)
-    start = partial(site.cli, "start", f"{project.name}/main", "--wait", "--json")
-    return timings | {
-        "REST: start a run and wait for it": seconds(partial(site.run, project.name)),
-        "`start --wait`": seconds(start),
-        "`run`": seconds(partial(site.cli, "run", project, "--slots", SLOTS, "--json")),
-        "`show`": seconds(partial(site.cli, "show", run, "--json"), 3),
-        "REST: a page of 100 jobs": seconds(partial(site.rest, f"runs/{run}/jobs"), 21),
-        "REST: a page of runs": seconds(partial(site.rest, "runs"), 21),
+    hourly = flow(shapes.chain(3), "idle", period="hour")
+    projects = {
+        "nightly": nightly,
+        "graph": {"main.flow.yaml": flow(shapes.tangled(size.jobs))},
+        "chatty": {"main.flow.yaml": flow(shapes.printing(size.log_mib))},
+        "stuck": {
+            "main.flow.yaml": flow(shapes.wide(size.jobs), "idle"),
+            "hourly.flow.yaml": hourly,
+        },
+        "legacy": shapes.azkaban(size.jobs),
     }
+    for name, files in projects.items():
+        site.cli("deploy", site.write(name, files))
+    site.write("app", shapes.oozie(size.jobs // 10))
+    site.write("cron", shapes.crontab(size.flows))
+    site.write("sample", {"sample.type.yaml": {"version": "1.0.0", "run": ["true"]}})
+    teams = {f"t{index}": {"pools": {"own": None}} for index in range(size.flows // 20)}
+    site.write("platform", {"teams.yaml": {"teams": teams}})
+    site.cli("plugin", "publish", "sample")
+    site.request("PUT", "artifacts/sample", bytes(size.log_mib << 20))
+    for project, name in [("graph", "main")] * 2 + [("chatty", "main"), ("nightly", "f0")]:
+        site.run(project, name)
+    site.start("stuck")
+    start = time.strftime("%F", time.gmtime(1767225600 - size.backfilled_days * 86400))
+    site.rest(
+        "backfills", {"project": "stuck", "flow": "hourly", "start": start, "end": "2025-12-31"}
+    )
 
 
-def log_row(site: Installation, mib: int) -> str:
-    site.cli("secret", "set", "word", stdin="correct horse battery")
-    script = f"yes 'INFO stage 12 of 40 finished in 0.35 s' | head -c {mib * MIB}"
-    job = {"run": ["sh", "-c", script], "env": {"WORD": "{{ secrets.word }}"}}
-    site.cli("deploy", site.project("chatty", {"print": job}))
-    run = site.run("chatty")
-    write = seconds(partial(site.run, "chatty"))
-    read = seconds(partial(site.rest, f"runs/{run}/jobs/print/log"))
-    return f"| A job prints {mib} MiB, masked | {write:.2f} s to run, {read:.2f} s to download |"
+def lines_of(name: str) -> list[str]:
+    lines = Path(__file__).with_name(name).read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
 
 
-def bundle_row(site: Installation, mib: int) -> str:
-    project = site.project("heavy", {"look": {"run": ["test", "-s", "data.bin"]}})
-    with (project / "data.bin").open("wb") as data:
-        for _ in range(mib):
-            data.write(os.urandom(MIB))
-    deploy = seconds(partial(site.cli, "deploy", project))
-    run = seconds(partial(site.run, "heavy"))
-    return f"| A project of {mib} MiB | {deploy:.1f} s to deploy, {run:.1f} s for its first run |"
+def reads(site: Installation) -> list[str]:
+    """Those of reads.txt, and each `GET` of the OpenAPI document that needs no more than a path."""
+    found = []
+    for path, methods in site.rest("/api/v1/openapi.json")["paths"].items():
+        asked = methods.get("get", {}).get("parameters", [])
+        needs_more = any(it["in"] == "query" and it.get("required") for it in asked)
+        if "get" in methods and not needs_more:
+            path = path.format_map(PLACES)
+            found.append(path.replace(TEAM, "T") if TEAM in path else f"operator {path}")
+    return found + lines_of("reads.txt")
 
 
-def items_row(site: Installation, count: int) -> str:
-    job = {"type": "echo", "for_each": list(range(count)), "with": {"value": "{{ item }}"}}
-    site.cli("deploy", site.project("mapped", {"each": job}))
-    return f"| `for_each` over {count:,} items | {seconds(partial(site.run, 'mapped')):.1f} s |"
+def read(site: Installation, line: str) -> None:
+    path = re.sub(r"^T\b", TEAM, re.sub(r"^UI\b", "/ui/teams/bench", line.split()[-1]))
+    site.request("GET", path, as_operator=line.startswith("operator "))
 
 
-def backfill_row(site: Installation, years: int) -> str:
-    site.cli("deploy", site.project("past", random_graph(5)))
-    dates = ["--start", f"{2026 - years}-01-01", "--end", "2025-12-31"]
-    start = partial(site.cli, "backfill", "start", "past/main", *dates, "--json")
-    plan, run = seconds(partial(start, "--dry-run")), seconds(partial(start, "--wait"))
-    times = f"{plan:.2f} s to plan, {run:.1f} s to run"
-    return f"| A backfill of {years} years, 5 jobs a day | {times} |"
+def command(site: Installation, line: str, known: Mapping[Installation, dict[str, object]]) -> None:
+    names = known[site]
+    words = shlex.split(line.format_map(names))
+    kept = words.pop(0)[:-1] if words[0].endswith("=") else None
+    as_operator = words[0] == "operator"
+    if words[0].startswith("/"):
+        answer = site.request("GET", words[0])
+    else:
+        answer = site.cli(*words[as_operator:], as_operator=as_operator)
+    if kept:
+        fields = json.loads(answer)
+        names[kept] = next(fields[key] for key in ["id", "execid", "scheduleId"] if key in fields)
 
 
-def rehearsal(site: Installation, flows: int) -> float:
-    """Of a year of daily flows with three jobs, each but the first waiting on an earlier one."""
-    project = site.folder / "year"
-    project.mkdir()
-    for index in range(flows):
-        jobs = random_graph(3)
-        if index:
-            jobs["j0"] = {"type": "wait_flow", "with": {"flow": f"f{index // 2}"}}
-            jobs["j1"]["with"] = jobs["j2"]["with"] = {}
-        flow = {"pool": "main", "period": "day", "schedule": f"{index % 60} 2 * * *", "jobs": jobs}
-        (project / f"f{index}.flow.yaml").write_text(json.dumps(flow))
-    dates = ["--start", "2027-01-01", "--end", "2027-12-31"]
-    return seconds(partial(site.cli, "rehearse", project, *dates, "--json"))
+def in_turns(
+    sites: Sequence[Installation],
+    calls: Mapping[str, Callable[[Installation], object]],
+    timings: Sequence[Timings],
+) -> None:
+    """Each call on one installation and then on the other, so that both meet the same noise."""
+    for name, call in calls.items():
+        for site, own in zip(sites, timings, strict=True):
+            began = time.perf_counter()
+            call(site)
+            own[name].append(time.perf_counter() - began)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/millrace"))
-    parser.add_argument("--jobs", type=int, nargs="+", default=[50, 5000, 50000])
-    parser.add_argument("--log-mib", type=int, default=200)
-    parser.add_argument("--bundle-mib", type=int, default=1024)
-    options = parser.parse_args()
-    binary = options.binary.resolve(strict=True)
-
-    with installation(binary) as site:
-        columns = [flow_timings(site, size) for size in options.jobs]
-        rehearsed = rehearsal(site, 100)
-    print("| ms | " + " | ".join(f"{size:,} jobs" for size in options.jobs) + " |")
-    print("|---" * (len(columns) + 1) + "|")
-    for name in columns[0]:
-        print(f"| {name} | " + " | ".join(f"{it[name] * 1000:,.1f}" for it in columns) + " |")
-
-    print("\n| Input | Time | Peak resident memory |\n|---|---|---|")
-    rows: list[tuple[Callable[[Installation, int], str], int]] = [
-        (log_row, options.log_mib),
-        (bundle_row, options.bundle_mib),
-        (items_row, 10_000),
-        (backfill_row, 10),
-    ]
-    for row, size in rows:
-        with installation(binary) as site:
-            times = row(site, size)
-            server, agent = site.peak_mib("server"), site.peak_mib("agent")
-            print(f"{times} server {server} MiB, agent {agent} MiB |")
-    print(f"| `rehearse` of a year of 100 daily flows | {rehearsed:.1f} s | |")
+def reading(sites: Sequence[Installation], skipped: str = "$^") -> dict[str, Callable[..., None]]:
+    for site in sites:
+        site.open_ui()
+        sign_in_to_azkaban(site)
+    lines = [line for line in reads(sites[0]) if not re.search(skipped, line)]
+    return {line: partial(read, line=line) for line in lines}
 
 
-if __name__ == "__main__":
-    main()
+def medians(timings: Iterable[Timings]) -> dict[str, list[float]]:
+    """For each call, one for each installation."""
+    found = defaultdict(list)
+    for own in timings:
+        for name, samples in own.items():
+            found[name].append(statistics.median(samples))
+    return found
+
+
+def untimed_commands(site: Installation, above: tuple[str, ...] = ()) -> Iterator[str]:
+    listing = re.search(r"^Commands:\n(.*?)\n\n", site.cli(*above, "--help").decode(), re.M | re.S)
+    if listing:
+        for name in re.findall(r"^  ([a-z][\w-]*)", listing[1], re.M):
+            if name != "help":
+                yield from untimed_commands(site, (*above, name))
+    elif not any(f" {' '.join(above)} " in f" {line} " for line in lines_of("commands.txt")):
+        yield " ".join(above)
+
+
+def measure(lab: Lab) -> Iterator[Table]:
+    for database in lab.databases:
+        with lab.installation(database) as small, lab.installation(database) as large:
+            sites: list[Installation] = [small, large]
+            timings: list[Timings] = [defaultdict(list), defaultdict(list)]
+            stock(small, SMALL)
+            stock(large, SMALL if lab.quick else LARGE)
+            calls = reading(sites)
+            for _ in range(lab.size(5, 1)):
+                in_turns(sites, calls, timings)
+            for turn in range(lab.size(3, 1)):
+                names: dict[Installation, dict[str, object]] = {it: {"n": turn} for it in sites}
+                for line in lines_of("commands.txt"):
+                    in_turns(sites, {line: partial(command, line=line, known=names)}, timings)
+            print("not timed:", ", ".join(untimed_commands(small)), file=sys.stderr)
+        found = sorted(medians(timings).items(), key=lambda it: -it[1][1])
+        shown = found if lab.every_row else found[:ROWS_SHOWN]
+        rows = [[label(name), *map(ms, times)] for name, times in shown]
+        if rest := [times for _, times in found[len(shown) :]]:
+            middle = [ms(statistics.median(column)) for column in zip(*rest, strict=True)]
+            rows.append([f"The median of the other {len(rest)}", *middle])
+        yield Table(
+            f"interfaces on {database.name}", [f"{database.title}, ms", "Small", "Large"], rows
+        )
+
+
+def label(line: str) -> str:
+    return "`" + re.sub(r"^(\w+= |operator )+|-?\{n\}| --json", "", line) + "`"

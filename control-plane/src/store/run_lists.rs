@@ -102,7 +102,7 @@ impl Store {
     ) -> sqlx::Result<Vec<Option<String>>> {
         let mut projects: Vec<String> = match (filter.project, scope.projects(), filter.flow) {
             (Some(project), ..) => vec![project.to_owned()],
-            (None, Some(reached), _) => reached.iter().cloned().collect(),
+            (None, Some(reached), _) => reached.to_vec(),
             (None, None, Some(flow)) => {
                 let text = "SELECT p.name FROM projects p WHERE p.team = $1 AND (SELECT max(id) \
                             FROM runs WHERE team = $1 AND flow = $2 AND project = p.name) > 0";
