@@ -11,9 +11,9 @@ use crate::native::is_variable_name;
 
 const LONGEST_SLUG: usize = 100;
 
-/// A template that gives `text` itself.
+/// A template that gives `text` itself, also as the end of a longer one, where `{#` opens a comment.
 pub fn literal(text: &str) -> String {
-    if is_template(text) { raw(text) } else { text.to_owned() }
+    if is_template(text) || text.contains("{#") { raw(text) } else { text.to_owned() }
 }
 
 /// As [`literal`], where a `{{ }}` follows.

@@ -8,7 +8,7 @@ use millrace_flow::model::{Callback, Dialect, ExitMeaning, FailureEffect, Occasi
 use millrace_flow::params::Param;
 use millrace_flow::trigger::Trigger;
 use millrace_flow::{Flow, Job, Object, template};
-use millrace_formats::import::text::literal;
+use millrace_formats::import::text::{literal, literal_before_expression};
 use millrace_formats::import::write;
 use proptest::collection::{btree_map, vec};
 use proptest::option::of;
@@ -264,8 +264,11 @@ proptest! {
 
     #[test]
     fn literal_text_renders_as_itself(text in r"(\{|\}|%|#|-| |\n|raw|endraw|a){0,12}") {
-        let with = Object::from_iter([("it".to_owned(), literal(&text).into())]);
-        let rendered = template::fill(&with, &Context::default()).0;
-        prop_assert_eq!(rendered.map(|it| it["it"].clone()), Ok(text.into()));
+        let around = format!("{}{{{{ 'x' }}}}{}", literal_before_expression(&text), literal(&text));
+        for (spelt, meant) in [(literal(&text), text.clone()), (around, format!("{text}x{text}"))] {
+            let with = Object::from_iter([("it".to_owned(), spelt.into())]);
+            let rendered = template::fill(&with, &Context::default()).0;
+            prop_assert_eq!(rendered.map(|it| it["it"].clone()), Ok(meant.into()));
+        }
     }
 }

@@ -16,6 +16,7 @@ fn value(expression: &str) -> Result<String, String> {
 fn values_are_converted_as_in_jsp() {
     for (expression, expected) in [
         ("${n + 1} ${n * half} ${n / 7} ${n mod 4} ${-n} ${1 - -2}", "8 3.5 1.0 3 -7 3"),
+        ("{# a #} ${n} {#", "{# a #} 7 {#"),
         ("${-0.0} ${-(half - half)} ${-blank}", "-0.0 -0.0 0"),
         ("${10 * MB} ${GB div 1} ${blank + 1} ${null}|${1e-4}", "10485760 1.073741824E9 1 |1.0E-4"),
         (
