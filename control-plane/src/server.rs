@@ -292,13 +292,14 @@ async fn store_bundled(
     storage: &Storage,
     bundled: &'static [&'static [u8]],
 ) -> anyhow::Result<Catalog> {
-    let mut catalog = Catalog::default();
+    let (mut catalog, mut storing) = (Catalog::default(), Vec::new());
     for &component in bundled {
         let manifest =
             millrace_formats::plugin::manifest_of(component).map_err(|error| anyhow!(error))?;
         let digest = millrace_formats::plugin::digest(component);
-        storage.provide(plugin_path(None, &digest), component).await;
+        storing.push(storage.provide(plugin_path(None, &digest), component));
         catalog.insert(Arc::new(PluginRecord { owner: None, digest, manifest, withdrawn: false }));
     }
+    futures_util::future::join_all(storing).await;
     Ok(catalog)
 }

@@ -4,11 +4,13 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::definitions::Definitions;
@@ -192,6 +194,8 @@ impl WriterLoop {
         let mut commands = Vec::new();
         let mut failures = 0;
         let mut lead = self.lead.clone();
+        // Putting one timer off is free, where setting a new one may wake another thread.
+        let mut alarm = pin!(tokio::time::sleep(LONGEST_SLEEP));
         while !shutdown.is_cancelled() {
             let is_leading = lead.borrow_and_update().is_some();
             // A connection that was cut may never answer, so a turn ends with the lead.
@@ -216,13 +220,18 @@ impl WriterLoop {
                 biased;
                 () = shutdown.cancelled() => {}
                 _ = lead.changed() => {}
-                () = self.gather(&mut commands, failures) => {}
+                () = self.gather(&mut commands, failures, alarm.as_mut()) => {}
             }
         }
     }
 
     /// Waits for commands or a timer. After repeated failures it backs off, turning callers away.
-    async fn gather(&mut self, commands: &mut Vec<Box<dyn Command>>, failures: u32) {
+    async fn gather(
+        &mut self,
+        commands: &mut Vec<Box<dyn Command>>,
+        failures: u32,
+        mut alarm: Pin<&mut Sleep>,
+    ) {
         let mut sleep = LONGEST_SLEEP;
         if let Some(scheduler) = &self.scheduler {
             if let Some(timer) = scheduler.next_timer() {
@@ -240,7 +249,16 @@ impl WriterLoop {
         } else if self.lead.borrow().is_some() {
             return;
         }
-        drop(tokio::time::timeout(sleep, self.commands.recv_many(commands, COMMANDS_A_TURN)).await);
+        alarm.as_mut().reset(tokio::time::Instant::now() + sleep);
+        tokio::select! {
+            biased;
+            _ = self.commands.recv_many(commands, COMMANDS_A_TURN) => {}
+            () = alarm => {}
+        }
+        // A commit may keep this thread. First let the last answers out, and waiting requests in.
+        tokio::task::yield_now().await;
+        let room = COMMANDS_A_TURN - commands.len();
+        commands.extend(std::iter::from_fn(|| self.commands.try_recv().ok()).take(room));
     }
 
     /// The scheduler, fit for a turn at `last_look`.

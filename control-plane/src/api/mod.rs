@@ -40,7 +40,7 @@ mod views;
 mod webhooks;
 mod why;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
@@ -58,7 +58,7 @@ use crate::error::{Error, Result};
 type Routes = OpenApiRouter<Arc<App>>;
 type Shared = State<Arc<App>>;
 
-pub fn router(app: Arc<App>) -> Router {
+fn public_routes() -> Routes {
     let in_team = [
         members::routes(),
         pools::routes(),
@@ -86,7 +86,7 @@ pub fn router(app: Arc<App>) -> Router {
         alerts::routes(),
         backfills::routes(),
     ];
-    let (router, description) = Routes::new()
+    Routes::new()
         .routes(routes!(healthz))
         .routes(routes!(readyz))
         .merge(metrics::routes())
@@ -101,13 +101,19 @@ pub fn router(app: Arc<App>) -> Router {
         .merge(retention::operator_routes())
         .merge(declaration::routes())
         .nest("/api/v1/teams/{team}", in_team.into_iter().fold(Routes::new(), Routes::merge))
-        .split_for_parts();
+}
+
+/// Made when it is first asked for, as that takes a good part of a start.
+static DESCRIPTION: LazyLock<Vec<u8>> =
+    LazyLock::new(|| openapi::complete(public_routes().into_openapi()));
+
+pub fn router(app: Arc<App>) -> Router {
+    let (router, description) = public_routes().split_for_parts();
     let auditing = (app.clone(), Arc::new(Actions::of(&description)));
-    let description = bytes::Bytes::from(openapi::complete(description));
     router
         .route(
             "/api/v1/openapi.json",
-            get(([(header::CONTENT_TYPE, "application/json")], description)),
+            get(async || ([(header::CONTENT_TYPE, "application/json")], DESCRIPTION.as_slice())),
         )
         .nest(millrace_protocol::agent::PREFIX, agents::routes())
         .fallback(async || {

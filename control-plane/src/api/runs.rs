@@ -20,7 +20,7 @@ use crate::app::App;
 use crate::auth::{AsOperator, AsViewer, Scope};
 use crate::error::{Error, Result};
 use crate::records::IdempotencyKey;
-use crate::scheduler::{Project, RunRequest, Watch};
+use crate::scheduler::{Project, RunRequest, Scheduler, Watch};
 use crate::store::StoredRun;
 use crate::telemetry::AboutRun;
 
@@ -135,14 +135,21 @@ async fn start_run(
         let project =
             writer.call(move |scheduler| scheduler.project(&asker, &project).cloned()).await?;
         let request = check_request(project, &flow, new)?;
-        writer
-            .call(move |scheduler| scheduler.start_run(&starter, &request, own_key.as_ref()))
-            .await
-            .map(|run| (run, ()))
+        let start = move |scheduler: &mut Scheduler| {
+            let run = scheduler.start_run(&starter, &request, own_key.as_ref())?;
+            let end = deadline.and_then(|_| scheduler.watch(&starter, run.id(), Watch::End)?.1);
+            Ok((run, end))
+        };
+        writer.call(start).await
     };
-    let (mut run, ()) = once(&app, &scope, key, start).await?;
-    if deadline.is_some() && !run.has_ended() {
-        // The run exists by now, so an error here must not tempt the caller to start another.
+    let (mut run, end) = once(&app, &scope, key, start).await?;
+    // The run exists by now, so an error here must not tempt the caller to start another.
+    if let Some((deadline, end)) = deadline.zip(end) {
+        run = match timeout_at(deadline, end).await {
+            Ok(ended) => ended.unwrap_or(run),
+            Err(_elapsed) => find_run(&app, &scope, run.id()).await.unwrap_or(run),
+        };
+    } else if deadline.is_some() && !run.has_ended() {
         run = wait_for(&app, &scope, run.id(), Watch::End, deadline).await.unwrap_or(run);
     }
     Ok((StatusCode::CREATED, Extension(AboutRun(run.id())), Json(views::run(run))))

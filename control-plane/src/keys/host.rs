@@ -79,8 +79,8 @@ pub fn add_key(data: &Path) -> anyhow::Result<String> {
     file.write(&path).map(|()| id)
 }
 
-/// Ends the operator's token, writes a new one and returns the file's path. No server keeps tokens
-/// in memory, so it takes effect at once whether or not one is running.
+/// Ends the operator's token, writes a new one and returns the file's path. No server keeps that
+/// one in memory, so it takes effect at once whether or not one is running.
 pub async fn replace_operator_token(
     data: &Path,
     database: Option<String>,

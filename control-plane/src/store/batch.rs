@@ -10,7 +10,8 @@ use millrace_flow::run::JobRecord;
 use millrace_protocol::api;
 
 use super::StoredRun;
-use super::statement::{Arg, Statement, json, multi_row, row, sql};
+use super::pen::Writes;
+use super::statement::{Arg, Write, json, multi_row, row, sql};
 use crate::audit::Event;
 use crate::records::{
     AgentRecord, ArtifactRecord, FlowKey, IdempotencyKey, JobRow, PluginRecord, PoolKey,
@@ -30,7 +31,7 @@ pub struct Kept {
 
 #[derive(Debug, Default)]
 pub struct Batch {
-    statements: Vec<Statement>,
+    statements: Vec<Write>,
     flows: Vec<[Arg; 5]>,
     schedules: Vec<[Arg; 6]>,
     missed_ticks: Vec<[Arg; 3]>,
@@ -73,8 +74,8 @@ impl Batch {
         self
     }
 
-    pub(super) fn push(&mut self, statement: Statement) {
-        self.rows().statements.push(statement);
+    pub(super) fn push(&mut self, statement: impl Into<Write>) {
+        self.rows().statements.push(statement.into());
     }
 
     pub fn put_team(&mut self, team: &api::Team) {
@@ -316,16 +317,12 @@ impl Batch {
         self.rows().events.push((at, event));
     }
 
-    pub(super) fn into_statements(
-        self,
-        last_audit_id: &AtomicI64,
-    ) -> impl Iterator<Item = Statement> {
+    pub(super) fn into_writes(self, last_audit_id: &AtomicI64) -> Writes {
         let events = self.events.into_iter().map(|(at, event)| {
             let id = last_audit_id.fetch_add(1, Ordering::Relaxed) + 1;
             row![&event.team, id, json(&event.into_entry(id, at))]
         });
-        (self.statements.into_iter())
-            .chain(multi_row("INSERT INTO flows", self.flows, ""))
+        let together = multi_row("INSERT INTO flows", self.flows, "")
             .chain(multi_row(
                 "INSERT INTO schedules",
                 self.schedules,
@@ -349,6 +346,7 @@ impl Batch {
             ))
             .chain(multi_row("INSERT INTO attempts", self.attempts, ""))
             .chain(multi_row("INSERT INTO idempotency_keys", self.idempotency_keys, ""))
-            .chain(multi_row("INSERT INTO audit", events.collect(), ""))
+            .chain(multi_row("INSERT INTO audit", events.collect(), ""));
+        Writes { in_order: self.statements, together: together.collect() }
     }
 }

@@ -1,4 +1,4 @@
-//! All that differs between SQLite and PostgreSQL.
+//! What differs between SQLite and PostgreSQL, besides how [`super::pen`] drives them.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use anyhow::bail;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::PgDatabaseError;
-use sqlx::{AnyConnection, AssertSqlSafe, Executor, SqlSafeStr, SqlStr};
+use sqlx::{AnyConnection, Executor};
 
 use super::Term;
 use super::statement::{Statement, sql};
@@ -86,47 +86,17 @@ impl Dialect {
         };
         connection.execute(settings).await.map(drop)
     }
+}
 
-    /// Makes the commits of `connection` durable, and sees to the end of any that the term's last
-    /// connection left in doubt.
-    pub async fn prepare_writer(
-        self,
-        connection: &mut AnyConnection,
-        term: &Term,
-    ) -> sqlx::Result<()> {
-        let Some(evict) = self.evict_writers(term) else {
-            return connection.execute("PRAGMA synchronous = FULL").await.map(drop);
-        };
-        connection.execute(evict.into_query()).await?;
-        let name = sql!("SELECT set_config('application_name', $1, false)", &writer_name(term));
-        connection.execute(name.into_query()).await?;
-        // For a standby that connects as another role, and so may not end this session.
-        connection.execute("SET idle_in_transaction_session_timeout = '8s'").await?;
-        let wait = sql!("SELECT epoch FROM lease WHERE epoch = $1 FOR UPDATE", term.epoch);
-        connection.execute(wait.into_query()).await.map(drop)
-    }
-
-    /// Ends the sessions of a term's writer, which may be frozen with locks in hand.
-    pub fn evict_writers(self, term: &Term) -> Option<Statement> {
-        let text = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity \
-                    WHERE datname = current_database() AND application_name = $1";
-        (self == Self::Postgres).then(|| sql!(text, &writer_name(term)))
-    }
-
-    /// Begins a transaction and, in the same round trip, reads the secret of the lease if it is in
-    /// this epoch. Until the transaction ends the lease can be renewed, but its epoch cannot change.
-    pub fn begin_fenced(self, term: &Term) -> SqlStr {
-        let (begin, lock) = match self {
-            Self::Sqlite => ("BEGIN IMMEDIATE", ""),
-            Self::Postgres => ("BEGIN", "FOR KEY SHARE"),
-        };
-        let text = format!("{begin}; SELECT secret FROM lease WHERE epoch = {} {lock}", term.epoch);
-        AssertSqlSafe(std::sync::Arc::<str>::from(text)).into_sql_str()
-    }
+/// Ends the sessions of a term's writer on PostgreSQL, which may be frozen with locks in hand.
+pub fn evict_writers(term: &Term) -> Statement {
+    let text = "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity \
+                WHERE datname = current_database() AND application_name = $1";
+    sql!(text, &writer_name(term))
 }
 
 /// Any role can read this, so it holds a digest of the secret.
-fn writer_name(term: &Term) -> String {
+pub fn writer_name(term: &Term) -> String {
     let digest = hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(&term.secret)[..6]);
     format!("millrace writer {} {digest}", term.epoch)
 }
@@ -151,9 +121,12 @@ pub fn is_transient(error: &sqlx::Error) -> bool {
 
 /// What anyone may be told of a transient failure.
 pub fn complaint(error: &sqlx::Error) -> &'static str {
-    match error.as_database_error().and_then(DatabaseError::code).as_deref() {
-        Some("13" | "53100") => "the database's disk is full; try again shortly",
-        _ => "the database is unavailable; try again shortly",
+    let code = error.as_database_error().and_then(DatabaseError::code);
+    let is_full = matches!(code.as_deref(), Some("13" | "53100"))
+        || matches!(error, sqlx::Error::Io(it) if it.kind() == std::io::ErrorKind::StorageFull);
+    match is_full {
+        true => "the database's disk is full; try again shortly",
+        false => "the database is unavailable; try again shortly",
     }
 }
 
@@ -163,7 +136,11 @@ fn is_transient_code(error: &dyn DatabaseError) -> bool {
         // Connection, read-only standby, rollback, resources, locked or closed, shutdown, system.
         ["08", "25", "40", "53", "55", "57", "58"].iter().any(|class| code.starts_with(class))
     } else {
-        // Busy, locked, out of memory, read-only, I/O, full, cannot open.
-        code.parse::<u32>().is_ok_and(|code| [5, 6, 7, 8, 10, 13, 14].contains(&(code & 0xff)))
+        code.parse().is_ok_and(is_transient_in_sqlite)
     }
+}
+
+/// Busy, locked, out of memory, read-only, I/O, full, cannot open.
+pub fn is_transient_in_sqlite(code: i32) -> bool {
+    [5, 6, 7, 8, 10, 13, 14].contains(&(code & 0xff))
 }

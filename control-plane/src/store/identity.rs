@@ -24,7 +24,7 @@ impl Store {
     }
 
     pub async fn token(&self, id: &str) -> sqlx::Result<Option<TokenRecord>> {
-        self.first(sql!("SELECT record FROM tokens WHERE id = $1", id)).await
+        self.tokens.get(id, self.first(sql!("SELECT record FROM tokens WHERE id = $1", id))).await
     }
 
     pub async fn operator_token(&self) -> sqlx::Result<Option<TokenRecord>> {

@@ -10,7 +10,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
 use tokio::sync::watch;
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, evict_writers};
 use super::statement::{Statement, sql};
 use super::{Store, within};
 
@@ -83,8 +83,8 @@ impl Store {
 
     /// Begins the next term, unless the lease has changed since it was read.
     pub async fn take_lease(&self, lease: &Lease, by: &Candidate) -> sqlx::Result<Option<Term>> {
-        if let Some(evict) = self.dialect.evict_writers(&lease.term)
-            && let Err(error) = self.on_lease(evict).await
+        if self.is_shared()
+            && let Err(error) = self.on_lease(evict_writers(&lease.term)).await
         {
             tracing::debug!("the last leader's transaction is left to time out: {error}");
         }

@@ -12,9 +12,11 @@ pub mod effort;
 mod identity;
 mod inputs;
 mod keys;
+mod known_tokens;
 mod lease;
 mod onboarding;
 mod owed_logs;
+mod pen;
 mod piles;
 mod projects;
 mod retention;
@@ -32,7 +34,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 use sqlx::any::{AnyPoolOptions, AnyRow};
-use sqlx::{AnyConnection, AnyPool, Connection, Executor, Row, SqlStr};
+use sqlx::{AnyConnection, AnyPool, Connection, Row};
 use tokio::sync::{Mutex, watch};
 
 pub use batch::{Batch, Kept};
@@ -44,6 +46,7 @@ pub use dialect::{complaint, is_transient};
 pub use inputs::Source;
 pub use keys::SideDoor;
 pub use lease::{Candidate, LEASE, Lead, Term};
+use pen::{Pen, Writes};
 pub use piles::{Key, Pile};
 pub use projects::StoredProject;
 pub use retention::Positioned;
@@ -80,14 +83,7 @@ pub struct Store {
     resignation: watch::Sender<Option<(Term, String)>>,
     last_audit_id: AtomicI64,
     alerts_added: tokio::sync::Notify,
-}
-
-/// The connection that writes. It is tied to one term, so that nothing decided in that term can be
-/// committed in a later one.
-struct Pen {
-    connection: AnyConnection,
-    term: Term,
-    begin: SqlStr,
+    tokens: known_tokens::KnownTokens,
 }
 
 impl Store {
@@ -123,6 +119,7 @@ impl Store {
             resignation: watch::Sender::new(None),
             last_audit_id: 0.into(),
             alerts_added: Default::default(),
+            tokens: Default::default(),
         };
         let mut keeper = store.connect_lease_keeper().await.context("cannot open the database")?;
         schema::migrate(dialect, &mut keeper, schema::SCHEMA_VERSION).await?;
@@ -131,19 +128,16 @@ impl Store {
     }
 
     async fn connect_writer(&self, term: Term) -> sqlx::Result<Pen> {
-        let mut writer = AnyConnection::connect(&self.url).await?;
-        self.dialect.prepare_writer(&mut writer, &term).await?;
         // A write, so that a full disk shows here and not after everything has been loaded.
-        if self.renewal(&term).into_query().fetch_all(&mut writer).await?.is_empty() {
-            return Err(not_leading());
-        }
+        let renewal = Writes { in_order: vec![self.renewal(&term).into()], ..Writes::default() };
+        let pen = Pen::open(self.dialect, &self.url, term).await?.commit(renewal).await?;
         let last = "SELECT coalesce(max((SELECT max(id) FROM audit WHERE team = teams.name)), 0) \
                     FROM (SELECT name FROM teams UNION ALL SELECT '') AS teams";
-        let last = sqlx::query_scalar(last).fetch_one(&mut writer).await?;
-        self.last_audit_id.fetch_max(last, Ordering::Relaxed);
+        self.last_audit_id.fetch_max(self.number(sql!(last)).await?, Ordering::Relaxed);
         // A commit that seemed to fail may have landed.
         self.alerts_added.notify_one();
-        Ok(Pen { connection: writer, begin: self.dialect.begin_fenced(&term), term })
+        self.tokens.forget();
+        Ok(pen)
     }
 
     /// Regains the right to write after a failure. Whoever calls this must then reload what it
@@ -163,24 +157,15 @@ impl Store {
     /// Commits all of `batch` durably, or none of it. It is none if another server has taken over.
     pub async fn commit(&self, batch: Batch) -> sqlx::Result<()> {
         let mut slot = self.writer.lock().await;
-        // Taken out, so that an error or a dropped future closes it and with it the transaction.
-        let mut pen = slot.take().ok_or(sqlx::Error::PoolClosed)?;
-        let Pen { connection, term, begin } = &mut pen;
+        let pen = slot.take().ok_or(sqlx::Error::PoolClosed)?;
         let has_alerts = batch.has_alerts;
-        let lease = self.in_time(connection.fetch_all(sqlx::raw_sql(begin.clone()))).await?;
-        let is_ours =
-            lease.iter().any(|row| row.try_get(0).is_ok_and(|it: &str| it == term.secret));
-        #[cfg(test)]
-        let is_ours = is_ours || crate::tests::simulation::Sabotage::EpochCheck.is_on();
-        if !is_ours {
-            self.in_time(connection.execute("ROLLBACK")).await?;
-            return Err(not_leading());
+        let writes = batch.into_writes(&self.last_audit_id);
+        let may_change_tokens = !writes.in_order.is_empty();
+        let committed = pen.commit(writes).await;
+        if may_change_tokens {
+            self.tokens.forget();
         }
-        for statement in batch.into_statements(&self.last_audit_id) {
-            self.in_time(connection.execute(statement.into_query())).await?;
-        }
-        self.in_time(connection.execute(sql!("COMMIT").into_query())).await?;
-        *slot = Some(pen);
+        *slot = Some(committed?);
         if has_alerts {
             self.alerts_added.notify_one();
         }
@@ -193,12 +178,15 @@ impl Store {
 
     pub async fn close(&self) {
         self.readers.close().await;
-        let writer = self.writer.lock().await.take().map(|pen| pen.connection);
-        let lease_keeper = self.lease_keeper.lock().await.take();
-        for connection in [lease_keeper, writer].into_iter().flatten() {
-            if let Err(error) = connection.close().await {
-                tracing::warn!("the database did not close cleanly: {error}");
-            }
+        let mut closed = Ok(());
+        if let Some(connection) = self.lease_keeper.lock().await.take() {
+            closed = connection.close().await;
+        }
+        if let Some(pen) = self.writer.lock().await.take() {
+            closed = closed.and(pen.close().await);
+        }
+        if let Err(error) = closed {
+            tracing::warn!("the database did not close cleanly: {error}");
         }
     }
 

@@ -1,11 +1,9 @@
 //! SQL with its arguments, in the one form that both databases take.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 use sqlx::any::AnyArguments;
 use sqlx::query::Query;
-use sqlx::{Any, AssertSqlSafe, SqlSafeStr, SqlStr};
+use sqlx::{Any, Database, Encode, SqlSafeStr, SqlStr, Type};
 
 #[derive(Debug)]
 pub enum Arg {
@@ -30,9 +28,10 @@ args_from! {
     value: usize => Self::Int(Some(value.try_into().unwrap_or(i64::MAX))),
     value: bool => Self::Int(Some(value.into())),
     value: Option<i64> => Self::Int(value),
-    value: &str => Self::Text(Some(value.to_owned())),
-    value: &String => Self::Text(Some(value.clone())),
-    value: Option<&str> => Self::Text(value.map(str::to_owned)),
+    value: &str => Some(value).into(),
+    value: &String => value.as_str().into(),
+    // PostgreSQL would fail the statement. No stored name holds a NUL, so none is found.
+    value: Option<&str> => Self::Text(value.map(|text| text.replace('\0', "\u{fffd}"))),
     value: Vec<u8> => Self::Blob(value),
 }
 
@@ -68,45 +67,74 @@ impl Statement {
         Self { text: text.into_sql_str(), args: args.into() }
     }
 
+    pub fn text(&self) -> &str {
+        self.text.as_str()
+    }
+
+    pub fn args(&self) -> &[Arg] {
+        &self.args
+    }
+
     pub fn into_query(self) -> Query<'static, Any, AnyArguments> {
+        self.into_query_for()
+    }
+
+    pub fn into_query_for<Driver: Database>(self) -> Query<'static, Driver, Driver::Arguments>
+    where
+        Option<i64>: Encode<'static, Driver> + Type<Driver>,
+        Option<String>: Encode<'static, Driver> + Type<Driver>,
+        Vec<u8>: Encode<'static, Driver> + Type<Driver>,
+    {
         self.args.into_iter().fold(sqlx::query(self.text), |query, arg| match arg {
             Arg::Int(value) => query.bind(value),
-            // PostgreSQL would fail the statement. No stored name holds one, so none is found.
-            Arg::Text(Some(text)) if text.contains('\0') => {
-                query.bind(text.replace('\0', "\u{fffd}"))
-            }
             Arg::Text(value) => query.bind(value),
             Arg::Blob(value) => query.bind(value),
         })
     }
 }
 
-/// `before`, a `VALUES` list, and `after`, as few times as cover `rows`.
+/// An `INSERT`, as its text before and after the rows.
+#[derive(Debug)]
+pub struct Rows {
+    pub before: &'static str,
+    pub after: &'static str,
+    pub width: usize,
+    /// Row after row.
+    pub args: Vec<Arg>,
+}
+
+impl Rows {
+    pub fn count(&self) -> usize {
+        self.args.len() / self.width
+    }
+}
+
+/// Yields nothing if there are no `rows`.
 pub fn multi_row<const WIDTH: usize>(
     before: &'static str,
     rows: Vec<[Arg; WIDTH]>,
     after: &'static str,
-) -> impl Iterator<Item = Statement> {
-    let mut rows = rows.into_iter();
-    std::iter::from_fn(move || {
-        // Few distinct lengths, so that the prepared statements all stay cached.
-        let count = match rows.len() {
-            0 => return None,
-            few @ 1..=8 => few,
-            many => 1 << many.min(64).ilog2(),
-        };
-        let mut text = format!("{before} VALUES (");
-        for number in 1..=count * WIDTH {
-            let separator = match number % WIDTH {
-                _ if number == count * WIDTH => ") ",
-                0 => "), (",
-                _ => ", ",
-            };
-            write!(text, "${number}{separator}").expect("writing to a string cannot fail");
-        }
-        let args: Vec<Arg> = rows.by_ref().take(count).flatten().collect();
-        Some(Statement::new(AssertSqlSafe(text + after), args))
-    })
+) -> impl Iterator<Item = Rows> {
+    let args = rows.into_flattened();
+    (!args.is_empty()).then_some(Rows { before, after, width: WIDTH, args }).into_iter()
+}
+
+#[derive(Debug)]
+pub enum Write {
+    One(Statement),
+    Rows(Rows),
+}
+
+impl From<Statement> for Write {
+    fn from(statement: Statement) -> Self {
+        Self::One(statement)
+    }
+}
+
+impl From<Rows> for Write {
+    fn from(rows: Rows) -> Self {
+        Self::Rows(rows)
+    }
 }
 
 /// A condition that keeps `column` to the projects that `scope` reaches. It adds to `args`.
