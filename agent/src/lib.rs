@@ -77,7 +77,8 @@ async fn serve(config: Config, shutdown: CancellationToken) -> anyhow::Result<()
     };
     let joined = joined?;
 
-    let journals = Journals::new(folder.part("jobs")?, folder.session.boot.clone(), config.log_cap);
+    let (jobs, spares) = (folder.part("jobs")?, folder.part("spare-records")?);
+    let journals = Journals::new(jobs, spares, folder.session.boot.clone(), config.log_cap);
     let recovered = journals.recover()?;
     let supervisors =
         Supervisors::new(folder.part("supervisors")?, environment::inherited(&config))?;

@@ -11,6 +11,7 @@ mod import;
 mod input;
 mod local;
 mod logging;
+mod memory;
 mod monitoring;
 mod output;
 mod plugin;
@@ -66,7 +67,7 @@ fn dispatch(cli: Cli, file: ConfigFile, out: &Output) -> Outcome {
         }
         Command::Agent(args) => {
             args.log.begin();
-            runtime::service(agent::agent(args, file, out))
+            runtime::agent(agent::agent(args, file, out))
         }
         Command::CheckConfig(args) => config::check(args, out),
         Command::Schema(args) => local::schema(args, out),

@@ -15,9 +15,14 @@ pub fn client(work: impl Future<Output = Outcome>) -> Outcome {
     block_on(Builder::new_current_thread(), work)
 }
 
-/// For a server or an agent, which has begun its log.
+/// For a server, which has begun its log.
 pub fn service(work: impl Future<Output = Outcome>) -> Outcome {
     block_on(Builder::new_multi_thread(), work)
+}
+
+/// Likewise for an agent. Its slow work is on other threads, and the rest costs less than a hand-over.
+pub fn agent(work: impl Future<Output = Outcome>) -> Outcome {
+    block_on(Builder::new_current_thread(), work)
 }
 
 /// For both at once, behind a command whose own output matters more than their logs.
@@ -28,6 +33,7 @@ pub fn embedded(work: impl Future<Output = Outcome>) -> Outcome {
 
 fn block_on(mut builder: Builder, work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = builder.enable_all().build().context("cannot start the async runtime")?;
+    runtime.spawn(crate::memory::give_back_when_quiet());
     let outcome = runtime.block_on(work);
     // Whatever still blocks, such as a compile or an interrupted zip, is no longer wanted.
     runtime.shutdown_background();

@@ -57,6 +57,7 @@ impl Driver<'_> {
             running.has_own_limit = exec.time_limit != left;
             exec.checkpoint = self.checkpoint(Doing::Running(running.clone()));
             exec.record = self.journal.next(!exec.captures.is_empty());
+            exec.spare = if exec.durable { None } else { self.services.journals.take_spare() };
             let on_captured = |captured| self.show_captured(&running, &captured);
             let run = self.services.supervisors.run(&exec, self.limits.cancelled(), on_captured);
             let error = match self.see_end(run).await {

@@ -4,17 +4,23 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use millrace_protocol::agent::AssignmentId;
 
+use crate::locked;
 use crate::supervisor::{LogFile, Record};
+
+const MOST_SPARES: usize = 64;
 
 pub struct Journals {
     folder: PathBuf,
     boot: String,
     log_cap: u64,
+    spare_folder: PathBuf,
+    /// Files of finished records, for new ones to be made of.
+    spares: Mutex<Vec<PathBuf>>,
 }
 
 pub struct Journal {
@@ -35,8 +41,26 @@ pub struct Entry {
 }
 
 impl Journals {
-    pub fn new(folder: PathBuf, boot: String, log_cap: u64) -> Arc<Self> {
-        Arc::new(Self { folder, boot, log_cap })
+    /// Empties `spare_folder`.
+    pub fn new(folder: PathBuf, spare_folder: PathBuf, boot: String, log_cap: u64) -> Arc<Self> {
+        for file in fs::read_dir(&spare_folder).into_iter().flatten().flatten() {
+            _ = fs::remove_file(file.path());
+        }
+        Arc::new(Self { folder, boot, log_cap, spare_folder, spares: Mutex::default() })
+    }
+
+    pub fn take_spare(&self) -> Option<PathBuf> {
+        locked(&self.spares).pop()
+    }
+
+    fn set_aside(&self, entry: Entry) {
+        let spare = self.spare_folder.join(entry.path.file_name().unwrap_or_default());
+        let is_wanted = !entry.may_have_captures && locked(&self.spares).len() < MOST_SPARES;
+        if is_wanted && Record::set_aside(&entry.path, &spare) {
+            locked(&self.spares).push(spare);
+        } else {
+            entry.remove();
+        }
     }
 
     /// Touches no file.
@@ -108,7 +132,7 @@ impl Journal {
 
     pub fn remove(self) {
         let log = self.may_have_log.then(|| self.log(0));
-        self.entries.into_iter().for_each(Entry::remove);
+        self.entries.into_iter().for_each(|entry| self.all.set_aside(entry));
         if let Some(log) = log {
             // Freeing a large file takes a while.
             tokio::task::spawn_blocking(move || log.remove());

@@ -2,12 +2,16 @@
 //!
 //! It holds a claim and later an exit, each followed by a checksum, so that what a crash has torn
 //! reads as absent. Captures go in a file beside it. Nothing here holds an unmasked secret.
+//!
+//! A file that has served is used again, which is cheaper than making one. Checksums cover the
+//! record's name, so whatever a file still holds from its last use reads as absent too.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -41,14 +45,20 @@ impl Record {
             bytes => bytes?,
         };
         let mut rest = &bytes[..];
-        let Some(claim) = unseal(&mut rest)? else { return Ok(None) };
-        Ok(Some(Self { claim, exit: unseal(&mut rest)? }))
+        let Some(claim) = unseal(path, &mut rest)? else { return Ok(None) };
+        Ok(Some(Self { claim, exit: unseal(path, &mut rest)? }))
     }
 
     /// What the command had captured when it last saved.
     pub fn captures(path: &Path) -> Captured {
         let bytes = fs::read(captures_path(path)).unwrap_or_default();
-        unseal(&mut &bytes[..]).ok().flatten().unwrap_or_default()
+        unseal(path, &mut &bytes[..]).ok().flatten().unwrap_or_default()
+    }
+
+    /// Moves a record that is no longer needed to `spare`. Returns whether it did.
+    pub fn set_aside(path: &Path, spare: &Path) -> bool {
+        path.metadata().is_ok_and(|file| file.len() == BLOCK as u64)
+            && fs::rename(path, spare).is_ok()
     }
 
     pub fn remove(path: &Path, may_have_captures: bool) {
@@ -69,10 +79,29 @@ pub struct Claimed<'a> {
 impl<'a> Claimed<'a> {
     /// Fails with `AlreadyExists` for all but the first to try.
     pub fn create(path: &'a Path, claim: &Claim, durable: bool) -> io::Result<Self> {
-        let mut bytes = seal(claim)?;
+        Self::fill(File::create_new(path)?, path, claim, durable)
+    }
+
+    /// As [`Claimed::create`], from a file that was set aside. It is not synced.
+    pub fn reusing(spare: &Path, path: &'a Path, claim: &Claim) -> io::Result<Self> {
+        let moved = File::options().write(true).open(spare).and_then(|file| {
+            renameat_with(CWD, spare, CWD, path, RenameFlags::NOREPLACE)?;
+            Ok(file)
+        });
+        match moved {
+            Ok(file) => Self::fill(file, path, claim, false),
+            // The record exists, or the file system cannot rename so.
+            Err(_) => {
+                _ = fs::remove_file(spare);
+                Self::create(path, claim, false)
+            }
+        }
+    }
+
+    fn fill(mut file: File, path: &'a Path, claim: &Claim, durable: bool) -> io::Result<Self> {
+        let mut bytes = seal(path, claim)?;
         let exit_at = bytes.len() as u64;
         bytes.resize((bytes.len() + RESERVED).next_multiple_of(BLOCK), 0);
-        let mut file = File::create_new(path)?;
         let written = file
             .write_all(&bytes)
             .and_then(|()| if durable { files::sync_with_name(&file, path) } else { Ok(()) });
@@ -86,12 +115,12 @@ impl<'a> Claimed<'a> {
     }
 
     pub fn save_captures(&self, captures: &Captured) -> io::Result<()> {
-        files::replace_durably(&captures_path(self.path), &seal(captures)?)
+        files::replace_durably(&captures_path(self.path), &seal(self.path, captures)?)
     }
 
     /// On a full disk, saves as much as fits in the room that was reserved.
     pub fn save_exit(&self, exit: &Exit) -> io::Result<()> {
-        let save = |exit: &Exit| self.file.write_all_at(&seal(exit)?, self.exit_at);
+        let save = |exit: &Exit| self.file.write_all_at(&seal(self.path, exit)?, self.exit_at);
         save(exit)
             .or_else(|_| save(&Exit { tail: Vec::new(), ..exit.clone() }))
             .or_else(|_| save(&Status::Unrecorded.into()))
@@ -102,15 +131,22 @@ fn captures_path(record: &Path) -> PathBuf {
     record.with_added_extension("captures")
 }
 
-fn seal(entry: &impl Serialize) -> io::Result<Vec<u8>> {
+/// The end of the name, which tells the boot, is left out.
+fn checksum(record: &Path, frame: &[u8]) -> [u8; CHECKSUM] {
+    let name = record.file_stem().unwrap_or_default().as_encoded_bytes();
+    let digest = Sha256::new().chain_update(name).chain_update(frame).finalize();
+    std::array::from_fn(|index| digest[index])
+}
+
+fn seal(record: &Path, entry: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = wire::encode(entry)?;
-    bytes.extend_from_slice(&Sha256::digest(&bytes)[..CHECKSUM]);
+    bytes.extend(checksum(record, &bytes));
     Ok(bytes)
 }
 
-fn unseal<T: DeserializeOwned>(bytes: &mut &[u8]) -> io::Result<Option<T>> {
+fn unseal<T: DeserializeOwned>(record: &Path, bytes: &mut &[u8]) -> io::Result<Option<T>> {
     let Some(frame) = wire::first_frame(bytes) else { return Ok(None) };
-    let Some(rest) = bytes[frame.len()..].strip_prefix(&Sha256::digest(frame)[..CHECKSUM]) else {
+    let Some(rest) = bytes[frame.len()..].strip_prefix(&checksum(record, frame)) else {
         return Ok(None);
     };
     *bytes = rest;
@@ -121,6 +157,27 @@ fn unseal<T: DeserializeOwned>(bytes: &mut &[u8]) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_is_used_again_claims_once_and_never_shows_its_earlier_result() {
+        let folder = tempfile::tempdir().unwrap();
+        let [first, second, spare] =
+            ["a.0.boot", "b.0.boot", "spare"].map(|it| folder.path().join(it));
+        let claim = Claim { supervisor: None, checkpoint: "{}".into() };
+        Claimed::create(&first, &claim, false).unwrap().save_exit(&Status::Code(0).into()).unwrap();
+        let earlier = fs::read(&first).unwrap();
+        assert!(Record::set_aside(&first, &spare));
+        Claimed::reusing(&spare, &second, &claim).unwrap();
+        assert!(!spare.exists());
+
+        fs::write(&spare, &earlier).unwrap();
+        let again = Claimed::reusing(&spare, &second, &claim).err().unwrap();
+        assert_eq!(again.kind(), ErrorKind::AlreadyExists);
+        assert_eq!(Record::read(&second).unwrap(), Some(Record { claim, exit: None }));
+        // As after a power cut that kept the rename and lost the write.
+        fs::write(&second, earlier).unwrap();
+        assert_eq!(Record::read(&second).unwrap(), None);
+    }
 
     #[test]
     fn a_record_torn_anywhere_reads_as_an_earlier_state() {

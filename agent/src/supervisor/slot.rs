@@ -105,7 +105,11 @@ impl Slot<'_> {
     fn carry_out(&mut self, mut exec: Exec) -> io::Result<()> {
         let checkpoint = std::mem::take(&mut exec.checkpoint);
         let claim = Claim { supervisor: Some(self.name.into()), checkpoint };
-        let record = match Claimed::create(&exec.record, &claim, exec.durable) {
+        let claimed = match exec.spare.as_ref().filter(|_| !exec.durable) {
+            Some(spare) => Claimed::reusing(spare, &exec.record, &claim),
+            None => Claimed::create(&exec.record, &claim, exec.durable),
+        };
+        let record = match claimed {
             Ok(record) => record,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 return self.tell(&Event::AlreadyClaimed);

@@ -28,6 +28,8 @@ pub enum Request<E> {
 pub struct Exec {
     /// The file whose creation claims this command.
     pub record: PathBuf,
+    /// A file to make the record of, if it need not be `durable`.
+    pub spare: Option<PathBuf>,
     /// Saved in the record for the agent's own use.
     pub checkpoint: String,
     /// Sync the record before starting, so that it survives a power cut.

@@ -11,6 +11,7 @@ use millrace_formats::Bundle;
 use tokio::sync::OnceCell;
 
 use super::scratch::{Scratch, Scratches};
+use super::spares::Spares;
 use super::tree::{self, Size};
 use super::{Unprepared, contents};
 use crate::files::blocking;
@@ -23,6 +24,7 @@ pub struct Unpacked {
     pub size: Size,
     /// What is noted beside a workspace that it fills.
     pub listing: Vec<u8>,
+    pub spares: Arc<Spares>,
 }
 
 pub struct Bundles {
@@ -93,7 +95,8 @@ impl Bundles {
                 retryable: true,
             })?;
             let listing = contents::listing(&expected, folder.path());
-            Ok(Arc::new(Unpacked { size: tree::measure(folder.path()), listing, folder }))
+            let size = tree::measure(folder.path());
+            Ok(Arc::new(Unpacked { size, listing, folder, spares: Arc::default() }))
         })
         .await
     }

@@ -14,7 +14,7 @@ use super::bundles::Unpacked;
 use super::tree;
 use crate::account::{Account, acting};
 
-fn file(workspace: &Path) -> PathBuf {
+pub fn file(workspace: &Path) -> PathBuf {
     workspace.with_added_extension("contents")
 }
 

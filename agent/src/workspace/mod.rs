@@ -9,6 +9,7 @@ mod bundles;
 mod contents;
 pub mod parcels;
 mod scratch;
+mod spares;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -25,13 +26,14 @@ use tokio::sync::Notify;
 pub use self::artifacts::Artifacts;
 use self::bundles::Bundles;
 use self::scratch::Scratches;
+use self::spares::Untouched;
 use self::tree::Size;
 use crate::account::Account;
 use crate::files::blocking;
 use crate::server::CallError;
 use crate::{Config, locked};
 
-/// Up to here, a copy is quick enough to be made on an async thread.
+/// Up to here, a copy is quick enough to be made on an async thread, and to be kept as a spare.
 const SMALL: Size = Size { entries: 16, bytes: 256 * 1024 };
 
 /// Why a job cannot have its workspace or an artifact.
@@ -62,9 +64,15 @@ struct State {
 
 #[derive(Default)]
 struct Known {
-    /// The digest of the project version in it, once this session has seen to that.
-    making: Arc<tokio::sync::Mutex<String>>,
+    making: Arc<tokio::sync::Mutex<Laid>>,
     kept: Option<Kept>,
+}
+
+#[derive(Default)]
+struct Laid {
+    /// Of the project version in the workspace, once this session has seen to that.
+    digest: String,
+    untouched: Option<Untouched>,
 }
 
 #[derive(Clone, Copy)]
@@ -152,8 +160,8 @@ impl Workspaces {
         };
         let mut laid = making.lock_owned().await;
         let (exists, digest) = (path.is_dir(), workspace.bundle.clone());
-        if exists && (*laid == digest || contents::are_from(&path, &digest)) {
-            *laid = digest;
+        if exists && (laid.digest == digest || contents::are_from(&path, &digest)) {
+            laid.digest = digest;
             return Ok(());
         }
         if !exists && workspace.must_exist {
@@ -166,17 +174,22 @@ impl Workspaces {
         }
         let bundle = self.bundles.get(&workspace.bundle, download).await?;
         let is_small = bundle.size.entries <= SMALL.entries && bundle.size.bytes <= SMALL.bytes;
-        let (draft, account) = (self.scratches.fresh(), account.cloned());
+        let (scratches, account) = (self.scratches.clone(), account.cloned());
+        let may_be_spare = is_small && account.is_none();
         let make = move || {
+            *laid = Laid::default();
             if exists {
-                laid.clear();
                 contents::replace(&path, &bundle, account.as_deref())?;
+            } else if may_be_spare && let Some(untouched) = bundle.spares.take(&path)? {
+                laid.untouched = Some(untouched);
             } else {
+                let draft = scratches.fresh();
                 tree::copy_for(account.as_deref(), bundle.folder.path(), draft.path())?;
                 contents::note(&path, &bundle)?;
                 draft.keep_as(&path)?;
+                laid.untouched = may_be_spare.then(|| bundle.spares.stamp(&path).ok()).flatten();
             }
-            *laid = digest;
+            laid.digest = digest;
             io::Result::Ok(())
         };
         let made = if is_small && !exists { make() } else { blocking(make).await };
@@ -215,8 +228,11 @@ impl Workspaces {
         if known.kept.is_some() {
             _ = fs::remove_file(marker(&path));
         }
-        contents::forget(&path);
-        _ = fs::rename(path, self.scratches.fresh().path());
+        let untouched = known.making.try_lock().ok().and_then(|mut laid| laid.untouched.take());
+        if !untouched.is_some_and(|untouched| untouched.spare(&path, &self.scratches)) {
+            contents::forget(&path);
+            drop(self.scratches.take_in(&path));
+        }
     }
 
     async fn keep_tidy(&self) {

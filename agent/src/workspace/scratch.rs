@@ -39,6 +39,12 @@ impl Scratches {
         self.adopt(self.folder.join(format!("{PREFIX}{}", millrace_protocol::random_hex(8))))
     }
 
+    /// Moves what is at `path` to a fresh place.
+    pub fn take_in(&self, path: &Path) -> std::io::Result<Scratch> {
+        let scratch = self.fresh();
+        std::fs::rename(path, scratch.path()).map(|()| scratch)
+    }
+
     pub fn adopt(&self, path: PathBuf) -> Scratch {
         Scratch { path: Some(path), bin: self.bin.clone() }
     }

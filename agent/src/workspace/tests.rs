@@ -72,6 +72,39 @@ async fn runs_that_start_together_share_a_download_but_not_their_files() {
 }
 
 #[tokio::test]
+async fn a_later_run_takes_over_a_workspace_only_if_nothing_in_it_was_touched() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    let fixture = Fixture::new();
+    let all = fixture.open();
+    let project = fixture.project_of(0, &[("bin/file", "original")]);
+    let closed = || fs::Permissions::from_mode(0o500);
+    let deeds: [&dyn Fn(&Path) -> io::Result<()>; 8] = [
+        &|root| fs::read(root.join("bin/file")).map(drop),
+        &|root| fs::write(root.join("bin/file"), "lanigiro"),
+        &|root| fs::write(root.join("bin/other"), ""),
+        &|root| fs::remove_file(root.join("bin/file")),
+        &|root| fs::rename(root.join("bin"), root.join("lib")),
+        &|root| fs::set_permissions(root.join("bin/file"), closed()),
+        &|root| fs::set_permissions(root, fs::Permissions::from_mode(0o711)),
+        &|root| fs::hard_link(root.join("bin/file"), fixture.folder.path().join("link")),
+    ];
+    let inode_for = async |run| {
+        fixture.prepare(&all, &Workspace { id: id(run), ..project.clone() }).await.unwrap();
+        assert_eq!(fs::read_to_string(all.path(id(run)).join("bin/file")).unwrap(), "original");
+        all.path(id(run)).metadata().unwrap().ino()
+    };
+    for (run, deed) in (0..).zip(deeds) {
+        let before = inode_for(run).await;
+        deed(&all.path(id(run))).unwrap();
+        all.release(Release { workspace: id(run), keep: false });
+        assert!(!all.path(id(run)).exists());
+        // Nothing empties the bin here, so no inode is given out twice.
+        assert_eq!(inode_for(run + 1).await == before, run == 0, "deed {run}");
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_bundle_or_a_lost_workspace_fails_for_good() {
     let fixture = Fixture::new();
     let all = fixture.open();
