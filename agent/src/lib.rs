@@ -64,7 +64,7 @@ struct Services {
 /// Runs an agent until `shutdown`, which leaves its jobs running for the next start to pick up,
 /// or until it has been idle for as long as its config allows.
 pub async fn run(config: Config, shutdown: CancellationToken) -> anyhow::Result<()> {
-    // On a worker thread, the sync loop hands work to attempts without waking another thread.
+    // As a task, the sync loop hands work to attempts without waking another thread.
     AbortOnDropHandle::new(tokio::spawn(serve(config, shutdown))).await?
 }
 

@@ -13,7 +13,7 @@ use millrace_protocol::agent::{
 use millrace_protocol::api::Problem;
 use millrace_protocol::client::Servers;
 use millrace_protocol::parcel::Parcel;
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio_util::io::ReaderStream;
 
@@ -46,6 +46,8 @@ impl From<reqwest::Error> for CallError {
 pub struct Server {
     servers: Servers,
     base: String,
+    /// Parsed once, as it is called for every job.
+    sync_url: Url,
     credential: credential::Credential,
 }
 
@@ -53,7 +55,9 @@ impl Server {
     /// `token` is a join token or a credential.
     pub fn new(servers: Servers, token: Secret) -> Self {
         let base = format!("{}{PREFIX}", servers.base().as_str().trim_end_matches('/'));
-        Self { servers, base, credential: token.into() }
+        let mut sync_url = servers.base().clone();
+        sync_url.set_path(&format!("{}{PREFIX}/sync", sync_url.path().trim_end_matches('/')));
+        Self { servers, base, sync_url, credential: token.into() }
     }
 
     pub async fn join(&self, join: &Join) -> Result<Joined, CallError> {
@@ -62,7 +66,7 @@ impl Server {
     }
 
     pub async fn sync(&self, sync: &SyncRequest) -> Result<SyncReply, CallError> {
-        let request = self.request(Method::POST, "sync").json(sync).timeout(PATIENCE);
+        let request = self.servers.http().post(self.sync_url.clone()).json(sync).timeout(PATIENCE);
         Ok(self.send(request).await?.json().await?)
     }
 

@@ -34,7 +34,15 @@ impl Server {
     }
 
     /// With a renewal secret, a 401 from here means that the agent was removed.
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
+    pub(super) fn send(
+        &self,
+        request: RequestBuilder,
+    ) -> impl Future<Output = Result<Response, CallError>> {
+        // Otherwise every attempt would carry, and copy, the room for several calls.
+        Box::pin(self.send_or_renew(request))
+    }
+
+    async fn send_or_renew(&self, request: RequestBuilder) -> Result<Response, CallError> {
         let (again, token) = (request.try_clone(), locked(&self.credential.token).clone());
         let answer = self.send_once(request.bearer_auth(token.expose())).await;
         let renewal = self.credential.renewal.as_ref().filter(|_| is_unauthorized(&answer));

@@ -87,7 +87,8 @@ impl Plumbing {
             .env("MILLRACE_OUTPUT", &self.outputs.path)
             .env(TAG_VARIABLE, &exec.tag)
             .process_group(0)
-            .stdin(stdin.map_or_else(Stdio::null, Stdio::from))
+            // A supervisor's own is /dev/null.
+            .stdin(stdin.map_or_else(Stdio::inherit, Stdio::from))
             .stdout(self.stdout.as_ref().unwrap_or(&self.merged).writer.try_clone()?)
             .stderr(self.merged.writer.try_clone()?)
             .spawn()?;

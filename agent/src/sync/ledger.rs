@@ -86,7 +86,11 @@ impl Ledger {
     }
 
     pub fn has_results(&self) -> bool {
-        !self.results.is_empty()
+        self.result_count() > 0
+    }
+
+    pub fn result_count(&self) -> usize {
+        self.results.len()
     }
 
     /// The request to send now, if one is due.

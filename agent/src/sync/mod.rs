@@ -30,8 +30,10 @@ use crate::folder::Folder;
 use crate::server::CallError;
 use crate::wait::{Backoff, reach};
 
-/// After starting jobs, a sync that reports nothing waits this long for one that reports them.
+/// After starting jobs, the next sync waits this long for half of them to end.
 const LINGER: Duration = Duration::from_millis(3);
+/// A job that has run for longer is not waited for.
+const SHORT: Duration = Duration::from_millis(10);
 /// How often the server is asked about workspaces whose release may have been lost.
 const LIST_WORKSPACES_EVERY: Duration = Duration::from_secs(60);
 
@@ -42,6 +44,10 @@ pub struct Loop<'a> {
     calls: JoinSet<(u64, Result<SyncReply, CallError>)>,
     attempts: JoinSet<(Report, Journal)>,
     running: HashMap<AssignmentId, (task::Id, CancellationToken)>,
+    /// Those of them that may yet prove short.
+    just_started: Vec<(AssignmentId, Instant)>,
+    /// Of reported attempts. Their files can wait until the new attempts are under way.
+    reported: Vec<Journal>,
     /// Those of attempts that are recovered and not yet sent again, or ended and not yet reported.
     journals: BTreeMap<AssignmentId, Journal>,
     abandoned: JoinSet<()>,
@@ -75,6 +81,8 @@ impl<'a> Loop<'a> {
             calls: JoinSet::new(),
             attempts: JoinSet::new(),
             running: HashMap::new(),
+            just_started: Vec::new(),
+            reported: Vec::new(),
             journals: recovered,
             abandoned: JoinSet::new(),
             progress: mpsc::unbounded_channel(),
@@ -88,6 +96,7 @@ impl<'a> Loop<'a> {
     /// Leaves jobs running, and returns only when nothing more can be started.
     pub async fn run(mut self, shutdown: &CancellationToken) -> anyhow::Result<()> {
         let ended = shutdown.run_until_cancelled(self.turn()).await;
+        self.reported.drain(..).for_each(Journal::remove);
         self.attempts.shutdown().await;
         self.abandoned.shutdown().await;
         ended.unwrap_or(Ok(()))
@@ -95,6 +104,10 @@ impl<'a> Loop<'a> {
 
     async fn turn(&mut self) -> anyhow::Result<()> {
         loop {
+            if self.reported.iter().any(|journal| !journal.entries.is_empty()) {
+                task::yield_now().await;
+            }
+            self.reported.drain(..).for_each(Journal::remove);
             while let Some(ended) = self.attempts.try_join_next() {
                 self.finish(ended);
             }
@@ -108,7 +121,9 @@ impl<'a> Loop<'a> {
             if self.idle.observe(is_busy) {
                 return Ok(());
             }
-            self.hush.take_if(|hush| hush.unless_results && self.ledger.has_results());
+            // A sync costs far more than a result in it, so jobs this short report together.
+            let is_worth_a_sync = self.ledger.result_count() >= self.just_started.len().max(1);
+            self.hush.take_if(|hush| hush.unless_results && is_worth_a_sync);
             if self.hush.is_none() {
                 self.send_if_due();
             }
@@ -157,6 +172,7 @@ impl<'a> Loop<'a> {
         if self.outage.withdraw() {
             info!("the server answers again");
         }
+        self.just_started.retain(|(_, at)| at.elapsed() < SHORT);
         for action in self.ledger.replied(sequence, reply) {
             match action {
                 Action::Start { assignment, cancelled } => {
@@ -171,12 +187,11 @@ impl<'a> Loop<'a> {
                     let attempt =
                         attempt::run(services, assignment, journal, cancel.clone(), progress);
                     self.running.insert(id, (self.attempts.spawn(attempt).id(), cancel));
+                    self.just_started.push((id, Instant::now()));
                     self.linger();
                 }
                 Action::Cancel(id) => self.running.get(&id).iter().for_each(|(_, it)| it.cancel()),
-                Action::Forget(id) => {
-                    self.journals.remove(&id).into_iter().for_each(Journal::remove)
-                }
+                Action::Forget(id) => self.reported.extend(self.journals.remove(&id)),
                 Action::Abandon(id) => {
                     if let Some(journal) = self.journals.remove(&id) {
                         self.abandoned.spawn(attempt::abandon(self.services.clone(), journal));
@@ -233,6 +248,7 @@ impl<'a> Loop<'a> {
             }
         };
         self.running.remove(&report.id);
+        self.just_started.retain(|(id, _)| *id != report.id);
         self.ledger.finished(report);
     }
 }

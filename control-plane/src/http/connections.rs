@@ -24,6 +24,7 @@ use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::eager::eagerly;
 use super::{Admission, Origin, Tls};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
@@ -116,7 +117,7 @@ impl Site {
             .header_read_timeout(longest_silence)
             .serve_connection(TokioIo::new(stream), answer);
         let mut connection = pin!(connection);
-        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if closing.run_until_cancelled(eagerly(connection.as_mut())).await.is_none() {
             connection.as_mut().graceful_shutdown();
             drop(connection.await);
         }

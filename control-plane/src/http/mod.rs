@@ -1,6 +1,7 @@
 //! The server's side of the network: connections, TLS, and who is at the other end.
 
 mod connections;
+mod eager;
 mod origin;
 mod tls;
 

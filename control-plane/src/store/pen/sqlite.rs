@@ -3,7 +3,8 @@
 //! On a fast disk, handing a small commit to another thread and back takes as long as making it.
 //! So it is made on the caller's thread, unless it is large, meets a lock, or the disk is slow.
 
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write as _};
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
@@ -19,10 +20,16 @@ use crate::store::{Term, not_leading};
 const QUICK: Duration = Duration::from_millis(2);
 const FEW_ROWS: usize = 128;
 const WAIT_FOR_LOCK: Duration = Duration::from_secs(5);
+/// SQLite starts its log over once that has 1,000 pages.
+const USUAL_LOG: u64 = 1050 * PAGE as u64;
+const PAGE: usize = 4096;
+const PAGES_AHEAD: usize = 32;
 
 pub struct Connection {
     inner: rusqlite::Connection,
     was_quick: bool,
+    /// The write-ahead log, until it has its usual size.
+    growing_log: Option<File>,
 }
 
 impl Connection {
@@ -33,7 +40,9 @@ impl Connection {
             let inner = rusqlite::Connection::open_with_flags(file, flags)?;
             inner.set_prepared_statement_cache_capacity(128);
             inner.execute_batch("PRAGMA synchronous = FULL")?;
-            Ok(Self { inner, was_quick: false })
+            let log =
+                inner.path().map(|path| File::options().append(true).open(format!("{path}-wal")));
+            Ok(Self { growing_log: log.and_then(Result::ok), inner, was_quick: false })
         })
         .await
     }
@@ -75,6 +84,10 @@ impl Connection {
         if !is_leading {
             return Ok(false);
         }
+        // Only runs make commits often enough to gain by it.
+        if writes.in_order.is_empty() {
+            self.growing_log.take_if(|log| !grow(log).unwrap_or(false));
+        }
         for write in &writes.in_order {
             match write {
                 Write::One(statement) => self.execute(statement.text(), statement.args())?,
@@ -112,6 +125,18 @@ impl Connection {
         }
         Ok(())
     }
+}
+
+/// A sync that lengthens a file takes twice as long, so the log is lengthened ahead of its use.
+/// That needs the write lock. Zeros at its end are no frames to SQLite, which takes none of its
+/// locks on this file. Returns whether to come again.
+fn grow(log: &mut File) -> io::Result<bool> {
+    let is_short = log.metadata()?.len() < USUAL_LOG;
+    if is_short {
+        // The system caches a file in pieces as large as the writes, and small ones sync faster.
+        (0..PAGES_AHEAD).try_for_each(|_| log.write_all(&[0; PAGE]))?;
+    }
+    Ok(is_short)
 }
 
 impl ToSql for Arg {
