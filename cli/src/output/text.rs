@@ -21,6 +21,9 @@ pub fn log_line(bytes: &[u8]) -> String {
 }
 
 fn spell_out_controls(text: &str, kept: &[char]) -> String {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders_text = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

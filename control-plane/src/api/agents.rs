@@ -1,5 +1,6 @@
 //! The routes that agents call, as `millrace_protocol::agent` describes them.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -83,7 +84,9 @@ async fn sync(
     let ended: Vec<_> = request.results.iter().map(|report| report.id).collect();
     let mut reply = app.writer.call(move |scheduler| scheduler.sync(&caller, &request)).await?;
     ended.into_iter().for_each(|id| app.logs.finish(id));
-    let reply = match tokio::time::timeout(app.hold, &mut reply).await {
+    // Agents that came back together would otherwise call together ever after, and hold up others.
+    let hold = app.hold - app.hold / 1024 * (RandomState::new().hash_one(sequence) % 256) as u32;
+    let reply = match tokio::time::timeout(hold, &mut reply).await {
         Ok(reply) => reply,
         Err(_elapsed) => {
             app.writer.call(move |scheduler| scheduler.end_hold(&agent, sequence)).await?;

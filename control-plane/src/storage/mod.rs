@@ -8,6 +8,7 @@ mod location;
 mod roots;
 
 use std::collections::HashMap;
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path as LocalPath;
 use std::sync::atomic::AtomicBool;
@@ -18,12 +19,15 @@ use anyhow::Context;
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use millrace_flow::context::RunFacts;
 use object_store::path::Path;
-use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::{
+    GetOptions, GetResultPayload, MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload,
+};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
+use tokio_util::io::ReaderStream;
 
 use self::location::Location;
 pub use self::roots::Roots;
@@ -33,6 +37,7 @@ use crate::locked;
 /// A larger file goes up in parts of this size, of which only [`PARTS_AT_ONCE`] are in memory.
 const PART: u64 = 8 << 20;
 const PARTS_AT_ONCE: usize = 2;
+const FILE_PIECE: usize = 256 << 10;
 /// Bytes a second. A slower transfer counts as a failure.
 const SLOWEST: u64 = 256 << 10;
 
@@ -238,13 +243,26 @@ impl Storage {
     ) -> Result<Option<Body>> {
         let options = GetOptions::new().with_range(range);
         let object = self.find(0, async { self.store()?.get_opts(path, options).await }).await?;
-        Ok(object.map(|object| {
-            let start = (self.clone(), object.into_stream());
-            Body::from_stream(stream::try_unfold(start, |(storage, mut chunks)| async move {
-                let chunk = storage.call(PART, chunks.try_next()).await?;
-                Ok::<_, Error>(chunk.map(|chunk| (chunk, (storage, chunks))))
-            }))
-        }))
+        let Some(object) = object else { return Ok(None) };
+        let chunks = match object.payload {
+            // The library reads a file 8 KiB at a time, each with a hop to another thread.
+            GetResultPayload::File(mut file, _) => {
+                file.seek(SeekFrom::Start(object.range.start))?;
+                let part =
+                    tokio::fs::File::from_std(file).take(object.range.end - object.range.start);
+                let failed = |error: std::io::Error| object_store::Error::Generic {
+                    store: "folder",
+                    source: Box::new(error),
+                };
+                ReaderStream::with_capacity(part, FILE_PIECE).map_err(failed).boxed()
+            }
+            GetResultPayload::Stream(chunks) => chunks,
+        };
+        let start = (self.clone(), chunks);
+        Ok(Some(Body::from_stream(stream::try_unfold(start, |(storage, mut chunks)| async move {
+            let chunk = storage.call(PART, chunks.try_next()).await?;
+            Ok::<_, Error>(chunk.map(|chunk| (chunk, (storage, chunks))))
+        }))))
     }
 
     /// `None` if there is no such object.
