@@ -195,7 +195,7 @@ class Installation:
     def write(self, project: str, files: Mapping[str, Json]) -> Path:
         """A folder of files. What is not text is written as JSON, which is YAML too."""
         folder = self.folder / project
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for name, it in files.items():
             (folder / name).write_text(it if isinstance(it, str) else json.dumps(it, indent=0))
         return folder

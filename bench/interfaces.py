@@ -57,8 +57,14 @@ def sign_in_to_azkaban(site: Installation) -> None:
     site.request("POST", "/", body.encode(), {"content-type": "application/x-www-form-urlencoded"})
 
 
+def submit_to_oozie(site: Installation, path: str, kind: str = "wf") -> bytes:
+    folder = site.folder / "apps" / ("flow" if kind == "wf" else "daily")
+    headers = {"content-type": "application/xml"}
+    return site.request("POST", path, shapes.oozie_submission(kind, folder), headers)
+
+
 def stock(site: Installation, size: Size) -> None:
-    """Runs 1 and 2 are of `graph`, 3 has the log, 4 is of `nightly/f0`, and 5 stays live."""
+    """Runs 1 and 2 are of `graph`, 3 has the log, 4 is of `nightly/f0`, and 5 and 6 stay live."""
     site.pool("idle")
     site.cli("secret", "set", "word")
     for index in range(size.flows):
@@ -84,7 +90,9 @@ def stock(site: Installation, size: Size) -> None:
     }
     for name, files in projects.items():
         site.cli("deploy", site.write(name, files))
-    site.write("app", shapes.oozie(size.jobs // 10))
+    app = site.write("apps/flow", shapes.oozie(size.jobs // 10))
+    site.write("apps/daily", shapes.oozie_coordinator(app))
+    site.write("dags", shapes.airflow(size.jobs))
     site.write("cron", shapes.crontab(size.flows))
     site.write("sample", {"sample.type.yaml": {"version": "1.0.0", "run": ["true"]}})
     teams = {f"t{index}": {"pools": {"own": None}} for index in range(size.flows // 20)}
@@ -94,6 +102,8 @@ def stock(site: Installation, size: Size) -> None:
     for project, name in [("graph", "main")] * 2 + [("chatty", "main"), ("nightly", "f0")]:
         site.run(project, name)
     site.start("stuck")
+    site.cli("storage-root", "set", "apps", app.parent, "--team", "bench", as_operator=True)
+    submit_to_oozie(site, "/oozie/v2/jobs?action=start")
     start = time.strftime("%F", time.gmtime(1767225600 - size.backfilled_days * 86400))
     site.rest(
         "backfills", {"project": "stuck", "flow": "hourly", "start": start, "end": "2025-12-31"}
@@ -127,8 +137,10 @@ def command(site: Installation, line: str, known: Mapping[Installation, dict[str
     words = shlex.split(line.format_map(names))
     kept = words.pop(0)[:-1] if words[0].endswith("=") else None
     as_operator = words[0] == "operator"
-    if words[0].startswith("/"):
-        answer = site.request("GET", words[0])
+    if words[0] == "POST":
+        answer = submit_to_oozie(site, *words[1:])
+    elif words[0] in ["GET", "PUT"]:
+        answer = site.request(words[0], words[1])
     else:
         answer = site.cli(*words[as_operator:], as_operator=as_operator)
     if kept:
@@ -187,7 +199,7 @@ def measure(lab: Lab) -> Iterator[Table]:
             for _ in range(lab.size(5, 1)):
                 in_turns(sites, calls, timings)
             for turn in range(lab.size(3, 1)):
-                names: dict[Installation, dict[str, object]] = {it: {"n": turn} for it in sites}
+                names: dict[Installation, dict[str, object]] = {it: {"n": turn, "folder": it.folder, "server": it.env["MILLRACE_SERVER"]} for it in sites}
                 for line in lines_of("commands.txt"):
                     in_turns(sites, {line: partial(command, line=line, known=names)}, timings)
             print("not timed:", ", ".join(untimed_commands(small)), file=sys.stderr)

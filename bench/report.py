@@ -32,9 +32,9 @@ class Table:
 
 def put_in_manual(table: Table) -> None:
     """Replaces the table that follows the comment with its name."""
-    mark = f"<!-- {table.name} -->\n\n"
-    old = re.escape(mark) + r"(\|.*\n)*"
-    text, found = re.subn(old, lambda _: f"{mark}{table}\n", MANUAL.read_text())
+    mark = f"<!-- {table.name} -->\n"
+    old = re.escape(mark) + r"(\n(\|.*\n)+)?"
+    text, found = re.subn(old, lambda _: f"{mark}\n{table}\n", MANUAL.read_text())
     if not found:
         raise RuntimeError(f"{MANUAL} has no {mark.strip()}")
     MANUAL.write_text(text)

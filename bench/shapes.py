@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable
+from pathlib import Path
 
 from installation import MIB, Json
 
@@ -85,6 +86,31 @@ def oozie(size: int) -> dict[str, str]:
         + f'<kill name="fail"><message>failed</message></kill><end name="j{size}"/></workflow-app>'
     )
     return {"workflow.xml": workflow, "job.properties": "millrace.pool=idle\n"}
+
+
+def oozie_coordinator(workflow: Path) -> dict[str, str]:
+    coordinator = (
+        '<coordinator-app xmlns="uri:oozie:coordinator:0.4" name="daily" timezone="UTC" '
+        'frequency="${coord:days(1)}" start="2099-01-01T02:00Z" end="2099-12-31T02:00Z"><action>'
+        f"<workflow><app-path>{workflow}</app-path></workflow></action></coordinator-app>"
+    )
+    return {"coordinator.xml": coordinator}
+
+
+def oozie_submission(kind: str, folder: Path) -> bytes:
+    given = {"user.name": "ada", "millrace.pool": "idle", f"oozie.{kind}.application.path": folder}
+    each = (f"<property><name>{k}</name><value>{v}</value></property>" for k, v in given.items())
+    return f"<configuration>{''.join(each)}</configuration>".encode()
+
+
+def airflow(size: int) -> Json:
+    """The export of one DAG of Bash tasks."""
+    bash = {"class": "BashOperator", "trigger_rule": "all_success", "is_readable": True}
+    bash |= {"args": {"bash_command": "echo {{ ds }}"}, "templated": ["bash_command"]}
+    tasks = [{"id": name, "upstream": job["needs"], **bash} for name, job in wide(size).items()]
+    dag = {"id": "main", "file": "dag.py", "timezone": "UTC", "timetable": {"kind": "none"}}
+    export = {"version": 1, "airflow": "3.0.0", "separator": " ", "left_out": [], "broken": []}
+    return {"airflow-export.json": export | {"files": {}, "dags": [dag | {"tasks": tasks}]}}
 
 
 def crontab(size: int) -> dict[str, str]:
