@@ -2,6 +2,8 @@
 
 mod after_restore;
 mod backup;
+mod fixture;
+mod fixture_making;
 mod newer;
 mod retention;
 

@@ -111,6 +111,12 @@ fn logs_and_artifacts_go_before_their_run_and_a_rerun_makes_new_ones(server: Ser
     assert!(rerun.log("long", "").ends_with("2999\n3000\n"));
     assert_eq!(rerun.api.get("/jobs/long/artifacts").items().len(), 1);
     rerun.api.get("/jobs/long/log?attempt=1").refused(410);
+
+    left.api.post("/rerun", json!({ "from": ["short"], "fresh_workspace": true })).ok();
+    left.ends("succeeded");
+    let printed = team.millrace(&["logs", "2"]).exits(0);
+    assert_has!(printed.stdout, "short");
+    assert_has!(printed.stderr, "long: retention removed the logs of run 2");
 }
 
 fn waits_and_backfills_still_know_the_results_of_removed_runs(server: Server) {

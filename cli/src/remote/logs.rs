@@ -23,7 +23,7 @@ pub struct LogsArgs {
 }
 
 pub async fn logs(args: LogsArgs, team: &TeamClient, out: &Output) -> Outcome {
-    let source = |job| Source { team, run: args.run, job, out };
+    let source = |job| Source { team, run: args.run, job, out, is_one_of_many: false };
     if let (Some(job), None) = (&args.job, args.attempt)
         && let Some(items) = items_of(job, &args, team).await?
     {
@@ -71,7 +71,8 @@ async fn whole_run(args: &LogsArgs, team: &TeamClient, out: &Output) -> Outcome 
 async fn print_all(mut jobs: Vec<Job>, run: i64, team: &TeamClient, out: &Output) -> Outcome {
     jobs.retain(|job| job.attempts > 0 && (job.log_bytes > 0 || !job.state.is_final()));
     jobs.sort_by_key(|job| job.started_at);
-    let sources = jobs.iter().map(|job| Source { team, run, job: &job.name, out });
+    let sources =
+        jobs.iter().map(|job| Source { team, run, job: &job.name, out, is_one_of_many: true });
     if out.is_json() {
         let mut logs = Vec::new();
         for source in sources {
@@ -93,12 +94,23 @@ struct Source<'a> {
     run: i64,
     job: &'a str,
     out: &'a Output,
+    is_one_of_many: bool,
 }
 
 impl Source<'_> {
+    /// A log that retention has removed must not hide those of the jobs that were rerun since.
+    async fn open(&self, attempt: Option<u32>) -> Outcome<Option<Log>> {
+        match self.team.log(self.run, self.job, LogQuery { attempt, ..LogQuery::default() }).await {
+            Err(gone) if self.is_one_of_many && gone.status() == Some(410) => {
+                self.out.note(&format!("{}: {gone}.", self.job));
+                Ok(None)
+            }
+            log => Ok(Some(log?)),
+        }
+    }
+
     async fn read(&self, attempt: Option<u32>, mut take: impl FnMut(&[u8])) -> Outcome {
-        let mut log =
-            self.team.log(self.run, self.job, LogQuery { attempt, ..LogQuery::default() }).await?;
+        let Some(mut log) = self.open(attempt).await? else { return Ok(Status::Success) };
         if log.attempt == 0 {
             self.out.note(&format!("{} has not started.", self.job));
         }
@@ -118,8 +130,9 @@ impl Source<'_> {
     }
 
     async fn as_json(&self, attempt: Option<u32>) -> Outcome<Value> {
-        let log =
-            self.team.log(self.run, self.job, LogQuery { attempt, ..LogQuery::default() }).await?;
+        let Some(log) = self.open(attempt).await? else {
+            return Ok(json!({ "job": self.job, "removed": true }));
+        };
         let (attempt, complete, why) = (log.attempt, log.complete, log.incomplete.clone());
         let text = String::from_utf8_lossy(&log.bytes().await?).into_owned();
         Ok(json!({

@@ -50,7 +50,10 @@ async fn failure(team: &TeamClient, run: i64, job: &Job) -> Outcome<String> {
     }
     if job.log_bytes > 0 {
         let query = LogQuery { tail: Some(TAIL_BYTES), ..LogQuery::default() };
-        let tail = team.log(run, &job.name, query).await?.bytes().await?;
+        let tail = match team.log(run, &job.name, query).await {
+            Err(gone) if gone.status() == Some(410) => return Ok(format!("{text}  {gone}\n")),
+            log => log?.bytes().await?,
+        };
         let lines: Vec<_> = tail.split_inclusive(|&byte| byte == b'\n').collect();
         text += "  Last lines:\n";
         for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {

@@ -35,6 +35,12 @@ impl App {
         Ok(size)
     }
 
+    /// For when retention has deleted some of the team's objects.
+    pub fn forget_folder_sizes(&self, team: &str) {
+        let own = Path::from_iter(["teams", team]);
+        locked(&self.log_sizes.0).retain(|folder, _| !folder.prefix_matches(&own));
+    }
+
     pub async fn storage_usage(&self, scope: &Scope) -> Result<StorageUsage> {
         let folder = |name| Path::from_iter(["teams", scope.team(), name]);
         Ok(StorageUsage {
@@ -55,7 +61,7 @@ impl App {
         }
         Err(Error::conflict(format!(
             "team `{}` uses {used} bytes of its storage quota of {most}, and this needs {bytes}; \
-             delete artifacts, or ask the operator to raise it",
+             delete artifacts, shorten its `millrace retention`, or ask the operator to raise it",
             scope.team()
         )))
     }

@@ -72,6 +72,7 @@ impl Sweeper {
             }
             page.retain(|litter| !matches!(litter, Litter::Content(..)));
             tokio::spawn(clear_page(app.clone(), self.team.clone(), page)).await??;
+            app.forget_folder_sizes(&self.team);
             self.rest().await;
         }
     }

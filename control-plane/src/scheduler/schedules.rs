@@ -169,12 +169,12 @@ impl Scheduler {
         self.arm_schedule(id, None);
     }
 
-    /// Gives up every tick that has come. A paused schedule's too, as it may be asked to catch up.
+    /// Gives up every tick that has come, also of a paused schedule, whose resume could catch up.
     pub(super) fn write_off_ticks(&mut self, reason: &str) {
         for id in Vec::from_iter(self.schedules.keys().copied()) {
             match self.schedules[&id].record.paused_by {
-                None => self.miss_and_tell(id, self.now, reason),
                 Some(_) => self.miss_until(id, self.now, reason),
+                None => self.miss_and_tell(id, self.now, reason),
             }
             self.arm_schedule(id, None);
         }

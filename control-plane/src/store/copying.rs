@@ -7,8 +7,10 @@ use futures_util::TryStreamExt;
 use millrace_protocol::api;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sqlx::any::AnyRow;
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Executor, Row, Transaction};
+use sqlx::any::{AnyConnectOptions, AnyRow};
+use sqlx::{
+    Any, AnyConnection, AssertSqlSafe, ConnectOptions, Connection, Executor, Row, Transaction,
+};
 
 use super::dialect::Dialect;
 use super::schema::{self, Kind, SCHEMA_VERSION, Table};
@@ -32,7 +34,9 @@ impl Database {
         sqlx::any::install_default_drivers();
         let dialect = Dialect::of(url)?;
         let url = if may_create { dialect.complete(url) } else { url.to_owned() };
-        let connection = AnyConnection::connect(&url).await.context("cannot open the database")?;
+        // Reading a whole table is slow by nature, and nothing to warn of.
+        let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
+        let connection = options.connect().await.context("cannot open the database")?;
         Ok(Self { dialect, connection })
     }
 
