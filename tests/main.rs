@@ -8,6 +8,7 @@
 mod harness;
 
 mod access;
+mod airflow;
 mod ajax;
 mod alerts;
 mod artifacts;

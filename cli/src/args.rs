@@ -56,6 +56,9 @@ pub enum Command {
     /// Convert or copy what another scheduler runs
     #[command(subcommand)]
     Import(import::Command),
+    /// Read what another scheduler runs, where only it can
+    #[command(subcommand)]
+    Export(crate::export::Command),
     /// Make, test and publish job types
     #[command(subcommand)]
     Plugin(plugin::Command),

@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod backup;
 mod config;
+mod export;
 mod failure;
 mod help;
 mod identity;
@@ -73,6 +74,7 @@ fn dispatch(cli: Cli, file: ConfigFile, out: &Output) -> Outcome {
         Command::Schema(args) => local::schema(args, out),
         Command::Completions(args) => help::completions(args, out),
         Command::Import(command) => import::dispatch(command, cli.team, out),
+        Command::Export(command) => export::dispatch(command, out),
         Command::Plugin(command) => plugin::dispatch(command, cli.team, out),
         Command::Remote(command) => runtime::client(remote::dispatch(command, cli.team, out)),
     }

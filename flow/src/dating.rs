@@ -51,6 +51,8 @@ pub struct Dating {
     zone: TimeZone,
     period: Option<Period>,
     offset: Option<Shift>,
+    /// With [`Self::PREVIOUS`], the schedules whose runs are dated one tick back.
+    lagging: Vec<Ticks>,
     calendar: Option<Arc<Calendar>>,
 }
 
@@ -64,13 +66,21 @@ pub struct Due {
 }
 
 impl Dating {
+    /// As `date_offset`, it dates each tick of the flow's own schedules by the tick before.
+    pub const PREVIOUS: &str = "previous";
+
     pub fn new(flow: &Flow) -> Result<Self, String> {
-        let offset: Option<Shift> = flow.date_offset.as_deref().map(str::parse).transpose()?;
+        let lags = flow.date_offset.as_deref() == Some(Self::PREVIOUS);
+        let lagging = flow.schedules.iter().filter(|_| lags);
+        let lagging = lagging.map(|it| Ticks::new(it, flow.calendar.as_ref()));
+        let lagging = lagging.collect::<Result<_, _>>()?;
+        let offset = flow.date_offset.as_deref().filter(|_| !lags);
+        let offset: Option<Shift> = offset.map(str::parse).transpose()?;
         if offset.is_some_and(Shift::needs_calendar) && flow.calendar.is_none() {
             return Err(Shift::NEEDS_CALENDAR.to_owned());
         }
         let zone = time::zone(flow.timezone.as_deref().unwrap_or("UTC"))?;
-        Ok(Self { zone, period: flow.period, offset, calendar: flow.calendar.clone() })
+        Ok(Self { zone, period: flow.period, offset, lagging, calendar: flow.calendar.clone() })
     }
 
     pub fn zone(&self) -> &TimeZone {
@@ -83,12 +93,13 @@ impl Dating {
         let shifted = self
             .offset
             .and_then(|offset| offset.estimate(&self.moment(due_at), self.calendar.as_deref()));
-        self.rounded(shifted.map_or(due_at, |moment| moment.timestamp()))
+        let previous = || self.lagging.iter().find_map(|ticks| ticks.before(due_at));
+        self.rounded(shifted.map(|moment| moment.timestamp()).or_else(previous).unwrap_or(due_at))
     }
 
     /// As [`Self::logical_date`], but an error if the offset counts days past the calendar's end.
     pub fn checked_logical_date(&self, due_at: Timestamp) -> Result<Timestamp, String> {
-        let Some(offset) = self.offset else { return Ok(self.rounded(due_at)) };
+        let Some(offset) = self.offset else { return Ok(self.logical_date(due_at)) };
         let shifted = offset.apply(&self.moment(due_at), self.calendar.as_deref());
         Ok(self.rounded(shifted.map_err(|cause| format!("`date_offset`: {cause}"))?.timestamp()))
     }

@@ -109,6 +109,16 @@ impl Ticks {
         }
     }
 
+    /// If `tick` is one, the time before it, even where that lies before the schedule's start.
+    pub(crate) fn before(&self, tick: Timestamp) -> Option<Timestamp> {
+        self.last_until(tick).filter(|it| *it == tick)?;
+        let unbounded = Self { start: Timestamp::MIN, ..self.clone() };
+        unbounded.last_until(just_before(tick)).or_else(|| match &self.times {
+            Times::Steps(steps) => steps.nth(-1),
+            Times::Cron(_) => None,
+        })
+    }
+
     /// Past its `until` a calendar cannot say which days count, so every time of the expression is
     /// a tick there. Such a tick must get a record that it was missed, and no run.
     pub fn is_past_calendar(&self, tick: Timestamp) -> bool {

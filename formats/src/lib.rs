@@ -1,5 +1,6 @@
 //! Reads a project's files into the flow model, and says what is wrong with them.
 
+pub mod airflow;
 pub mod azkaban;
 pub mod bundle;
 mod bytes;
@@ -94,12 +95,13 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes) -> Project {
     if azkaban::recognises(bundle) {
         flows = azkaban::load(bundle, &catalog, &mut report);
     }
+    flows.extend(airflow::load(bundle, &mut places, &mut report));
     let imported: HashSet<String> = flows.iter().map(|flow| flow.name.clone()).collect();
     let mut jobs: usize = flows.iter().map(|flow| flow.jobs.len()).sum();
     for (flow, file) in native {
         if imported.contains(&flow.name) {
             let message =
-                format!("`{}` is also the name of an Azkaban flow; rename one", flow.name);
+                format!("`{}` is also the name of an Azkaban flow or a DAG; rename one", flow.name);
             report.error(&file, 1, message);
         }
         let was_within_limit = jobs <= MAX_PROJECT_JOBS;
@@ -113,7 +115,10 @@ pub fn load(bundle: &mut Bundle, types: &dyn JobTypes) -> Project {
     flows.extend(crontab::load(bundle, is_alone, &mut report));
     // As in Azkaban, its projects may have no flow; that loader says so in a warning.
     if flows.is_empty() && report.error_count() == 0 && !azkaban::recognises(bundle) {
-        native::explain_no_flow(bundle, &mut report);
+        match airflow::explain_bare_dags(bundle) {
+            Some(advice) => report.push(advice),
+            None => native::explain_no_flow(bundle, &mut report),
+        }
     }
     if !report.is_full() {
         links::check(&flows, &places, &mut report);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use millrace_flow::diagnostic::Diagnostic;
 use millrace_formats::import::{self, Source};
-use millrace_formats::{Bundle, azkaban, crontab, oozie};
+use millrace_formats::{Bundle, airflow, azkaban, crontab, oozie};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome, Status};
@@ -19,6 +19,9 @@ use crate::runtime;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Convert a DAG folder that `millrace export airflow` has prepared to YAML
+    #[command(mut_arg("path", |path| path.required(true)))]
+    Airflow(Files),
     /// Convert an Azkaban project to YAML, or copy a live server's projects and schedules
     #[command(mut_arg("path", |path| path.required(false).required_unless_present("from")))]
     Azkaban {
@@ -50,6 +53,7 @@ pub fn dispatch(command: Command, team: Option<String>, out: &Output) -> Outcome
             runtime::client(copy::copy(server, team, out))
         }
         Command::Azkaban { files, .. } => convert(azkaban::translate, Bundle::open, files, out),
+        Command::Airflow(files) => convert(airflow::translate, Bundle::open, files, out),
         Command::Oozie(files) => convert(oozie::translate, Bundle::open, files, out),
         Command::Crontab(files) => convert(crontab::translate, open_any_file, files, out),
     }

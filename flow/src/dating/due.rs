@@ -130,6 +130,10 @@ impl Dating {
     /// gives a bound on the chosen side of all those that move to `edge`.
     fn due_edge(&self, edge: Timestamp, side: Direction) -> Timestamp {
         let shift = match self.offset {
+            None if side == Direction::Later => {
+                let next = self.lagging.iter().filter_map(|it| it.next_after(just_before(edge)));
+                return next.max().map_or(edge, |tick| only(tick).end);
+            }
             None => return edge,
             Some(Shift::Elapsed(duration)) => return moved(edge, -duration),
             Some(shift) => shift,

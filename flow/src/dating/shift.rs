@@ -27,10 +27,13 @@ impl FromStr for Shift {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let refuse = |advice: &str| format!("cannot add `{}`: {advice}", excerpt(text));
-        let malformed = || refuse("write a whole number of h, d, bd, w, mo or y, as in `-1d`");
+        let malformed = || refuse("write a whole number of s, h, d, bd, w, mo or y, as in `-1d`");
         let (count, unit) = split_while(text.trim(), |c| !c.is_alphabetic());
         let count: i64 = count.trim().parse().map_err(|_| malformed())?;
         let shift = match unit {
+            "s" => Span::new()
+                .try_seconds(count)
+                .map(|_| Self::Elapsed(SignedDuration::from_secs(count))),
             "h" => Span::new()
                 .try_hours(count)
                 .map(|_| Self::Elapsed(SignedDuration::from_hours(count))),

@@ -1,16 +1,19 @@
 //! The date filters. They take and give text, a date or an RFC 3339 instant, in the flow's zone.
 
 use jiff::fmt::strtime;
-use jiff::{ToSpan, ZonedDateTime};
+use jiff::{Timestamp, ToSpan, ZonedDateTime};
 use minijinja::{Error, State};
 
 use super::scope;
 use super::values::invalid;
+use crate::cron::Cron;
 use crate::dating::shift::OUT_OF_RANGE;
 use crate::dating::{Period, Shift};
 use crate::names::excerpt;
 use crate::render::References;
-use crate::time::{is_date, parse_instant, show_instant};
+use crate::time::{is_date, just_before, parse_instant, show_instant};
+
+const FUEL_A_TICK: u64 = 500;
 
 /// Finds a bad literal argument of a date filter before anything runs.
 pub(super) fn check_argument(filter: &str, argument: &str) -> Result<(), String> {
@@ -56,6 +59,27 @@ pub(super) fn end_of(state: &State, value: &str, name: &str) -> Result<String, E
     let period = period(name).map_err(invalid)?;
     let last = period.end(&read(state, value)?).and_then(|end| end.checked_sub(1.second()));
     written(value, period == Period::Hour, last.ok())
+}
+
+/// Counts from the last time at or before `value` at which a cron expression fires.
+pub(super) fn tick(
+    state: &State,
+    value: &str,
+    count: i8,
+    cron: &str,
+    zone: Option<&str>,
+) -> Result<String, Error> {
+    state.consume_fuel(FUEL_A_TICK * (1 + u64::from(count.unsigned_abs())) + cron.len() as u64)?;
+    let moment = read(state, value)?;
+    let zone = zone.or(moment.time_zone().iana_name()).unwrap_or("UTC");
+    let cron = Cron::parse(cron, zone).map_err(invalid)?;
+    let step = |tick: &Timestamp| match count {
+        0.. => cron.next_after(*tick),
+        _ => cron.last_until(just_before(*tick)),
+    };
+    let mut ticks = std::iter::successors(cron.last_until(moment.timestamp()), step);
+    let tick = ticks.nth(count.unsigned_abs().into());
+    written(value, true, tick.map(|it| ZonedDateTime::new(it, moment.time_zone().clone())))
 }
 
 pub(super) fn format(state: &State, value: &str, format: Option<&str>) -> Result<String, Error> {

@@ -36,6 +36,7 @@ const CHEAP_FILTERS: &[&str] = &[
     "start_of",
     "string",
     "sum",
+    "tick",
     "to_json",
     "tojson",
     "trim",
@@ -122,6 +123,7 @@ impl Language {
         environment.add_filter("start_of", dates::start_of);
         environment.add_filter("end_of", dates::end_of);
         environment.add_filter("date", dates::format);
+        environment.add_filter("tick", dates::tick);
         environment.add_filter("bool", values::truth);
         environment.add_filter("string", values::text);
         environment.add_filter("int", int);

@@ -118,8 +118,9 @@ impl Tree {
         let mut paths = self.entries.keys();
         let wrapper = format!("{}/", paths.next()?);
         let is_flow_2 = |path: &String| path.ends_with(".project") && !path.ends_with("/.project");
+        let export = format!("{wrapper}{}", crate::airflow::EXPORT_FILE);
         let wraps = paths.clone().all(|path| path.starts_with(&wrapper) && !is_flow_2(path))
-            && paths.any(|path| crate::native::flow_name(path).is_some());
+            && paths.any(|path| crate::native::flow_name(path).is_some() || *path == export);
         wraps.then_some(wrapper)
     }
 

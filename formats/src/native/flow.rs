@@ -109,6 +109,9 @@ pub(super) fn read<'a>(
 
 fn date_offset(field: Field<'_>, flow: &Flow, report: &mut Report) -> Option<String> {
     let text = field.text(report)?.trim();
+    if text == millrace_flow::dating::Dating::PREVIOUS {
+        return Some(text.to_owned());
+    }
     let shift: Shift = field.accept(text.parse(), report)?;
     if shift.needs_calendar() && flow.calendar.is_none() {
         field.error(report, Shift::NEEDS_CALENDAR);

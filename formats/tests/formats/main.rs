@@ -1,5 +1,6 @@
 //! Projects as users write them, and what is made of them.
 
+mod airflow;
 mod azkaban;
 mod bundles;
 mod crontab;

@@ -1,0 +1,115 @@
+//! Against Airflow 2 and 3 themselves, which `.ci/services/airflow` installs.
+//!
+//! `MILLRACE_TEST_AIRFLOW_ALL=1` compares every bundled example instead of a sample, and
+//! `MILLRACE_TEST_AIRFLOW_RECORD=1` writes `exports/` anew.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{copy_dags, exported, sample};
+use crate::harness::Site;
+
+const PASSWORD: &str = "held-by-airflow";
+
+fn environment(version: u8) -> String {
+    let name = format!("MILLRACE_TEST_AIRFLOW_{version}");
+    std::env::var(&name).unwrap_or_else(|_| panic!("${name} is not set"))
+}
+
+fn python(version: u8) -> String {
+    format!("{}/bin/python", environment(version))
+}
+
+fn quiet(command: &mut Command) -> &mut Command {
+    command.env("AIRFLOW__USAGE_DATA_COLLECTION__ENABLED", "False").env("SCARF_ANALYTICS", "false")
+}
+
+/// Airflow's Python, with the site as its home.
+fn script(site: &Site, version: u8, name: &str) -> Command {
+    let mut command = Command::new(python(version));
+    command.arg("-B").arg(sample(name)).env_clear().current_dir(site.path(""));
+    command.envs(site.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    quiet(&mut command);
+    command
+}
+
+#[track_caller]
+fn assert_recorded(made: &std::path::Path, name: &str) {
+    let (made, recorded) = (fs::read_to_string(made).unwrap(), sample("exports").join(name));
+    if std::env::var_os("MILLRACE_TEST_AIRFLOW_RECORD").is_some() {
+        fs::write(&recorded, &made).unwrap();
+    }
+    let read = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    assert_eq!(read(&made), read(&fs::read_to_string(recorded).unwrap()), "{name} is outdated");
+}
+
+fn the_recorded_export_is_what_airflow_gives(version: u8) {
+    let site = Site::new();
+    copy_dags(&site);
+    let python = python(version);
+    let mut export =
+        site.command(&["export", "airflow", "dags", "--skip-refused", "--python", &python]);
+    quiet(&mut export).env("AIRFLOW_VAR_DB_PASSWORD", PASSWORD);
+    site.spawn(&mut export, "").finish().exits(0);
+    let made = site.path("dags/airflow-export.json");
+    let text = fs::read_to_string(&made).unwrap();
+    assert!(!text.contains(PASSWORD) && !text.contains("in-the-source"));
+    assert!(!site.path("dags/__pycache__").exists());
+    assert_recorded(&made, &format!("{version}.json"));
+
+    let mut oracle = script(&site, version, "oracle.py");
+    oracle.args(["times", "times.json"]).env("AIRFLOW__CORE__DAGS_FOLDER", site.path("dags"));
+    site.spawn(&mut oracle, "").finish().exits(0);
+    assert_recorded(&site.path("times.json"), &format!("{version}-times.json"));
+}
+
+fn tasks_end_as_in_airflow_dags_test(version: u8) {
+    let site = Site::new();
+    let mut compare = script(&site, version, "compare.py");
+    compare.args([env!("CARGO_BIN_EXE_millrace"), &environment(version)]);
+    compare.args(std::env::var_os("MILLRACE_TEST_AIRFLOW_ALL").map(|_| "--all"));
+    let compared = compare.output().unwrap();
+    let [out, err] = [&compared.stdout, &compared.stderr].map(|it| String::from_utf8_lossy(it));
+    println!("{out}{err}");
+    assert!(compared.status.success());
+}
+
+/// The comparison's jobs are forks of one Python. Here the agent starts it.
+fn a_python_task_runs_on_the_agents_airflow(version: u8) {
+    let site = Site::new();
+    exported(&site, version);
+    let python = format!("airflow_python={}", python(version));
+    let mut run = site.command(&["run", "dags", "--flow", "values", "--job", "settings"]);
+    run.args(["--var", &python, "--var", "region=eu"]);
+    run.args(["--secret", "airflow_conn_shop=sqlite://etl:s3cret@/shop"]);
+    site.spawn(quiet(&mut run).env("SAID", site.path("")), "").finish().exits(0);
+    assert_eq!(site.read("settings"), "eu none s3cret\n");
+}
+
+macro_rules! on_each_airflow {
+    ($($module:ident = $version:literal),+) => {$(
+        mod $module {
+            #[test]
+            #[ignore = "needs Airflow"]
+            fn the_recorded_export_is_what_airflow_gives() {
+                super::the_recorded_export_is_what_airflow_gives($version);
+            }
+
+            #[test]
+            #[ignore = "needs Airflow"]
+            fn tasks_end_as_in_airflow_dags_test() {
+                super::tasks_end_as_in_airflow_dags_test($version);
+            }
+
+            #[test]
+            #[ignore = "needs Airflow"]
+            fn a_python_task_runs_on_the_agents_airflow() {
+                super::a_python_task_runs_on_the_agents_airflow($version);
+            }
+        }
+    )+};
+}
+
+on_each_airflow!(airflow_2 = 2, airflow_3 = 3);
