@@ -35,6 +35,7 @@ mod logs;
 mod lost_hosts;
 mod oozie;
 mod operations;
+mod overview;
 mod plugins;
 mod pools;
 mod projects;

@@ -115,7 +115,7 @@ impl Config {
 
     pub fn offer(&self) -> Offer {
         let Self { labels, teams, host_teams, .. } = self.clone();
-        Offer { labels, teams, host_teams }
+        Offer { labels, teams, host_teams, version: env!("CARGO_PKG_VERSION").into() }
     }
 
     /// The defaults for an agent of `server` that keeps its files in `data`.

@@ -101,7 +101,8 @@ impl Catalog {
             let names: Vec<_> = self.visible(team).map(|(name, _)| name).collect();
             let hint = suggestion(name, names.iter().map(String::as_str));
             let hint = if hint.is_empty() {
-                "; `millrace plugin list` shows those there are"
+                "; `millrace plugin list` shows a server's, and `millrace run` knows only the \
+                 bundled ones and those whose files are in the project"
             } else {
                 &hint
             };

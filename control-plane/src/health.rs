@@ -62,7 +62,7 @@ pub async fn readiness(app: &App) -> Readiness {
         Standing::Leading(_) => ServerRole::Leader,
         _ => ServerRole::Standby,
     };
-    Readiness { role, database, leader, storage, disk }
+    Readiness { role, database, leader, storage, disk, version: env!("CARGO_PKG_VERSION").into() }
 }
 
 async fn verdict(check: impl Future<Output = Result<()>>) -> String {

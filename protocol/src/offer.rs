@@ -20,6 +20,8 @@ pub struct Offer {
     /// The teams besides the pool's owner that have a Unix user here, and so may run job types
     /// that use the host's programs, files or network.
     pub host_teams: BTreeSet<String>,
+    /// Its release of Millrace, for whoever upgrades a pool.
+    pub version: String,
 }
 
 impl Offer {
@@ -28,6 +30,9 @@ impl Offer {
     }
 
     pub fn check(&self) -> Result<(), String> {
+        if self.version.len() > 64 || !self.version.chars().all(|it| it.is_ascii_graphic()) {
+            return Err("an agent's version is at most 64 printable characters".into());
+        }
         let teams = self.teams.iter().chain([&self.host_teams]).map(|teams| ("team", teams));
         for (what, list) in teams.chain([("label", &self.labels)]) {
             if list.len() > MOST_NAMES {

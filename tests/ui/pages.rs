@@ -270,3 +270,28 @@ fn dev_prints_a_link_that_signs_in() {
     let home = visitor.get(&link).leads_to();
     assert_has!(visitor.get(&home).ok(), "No flows yet");
 }
+
+#[test]
+fn every_link_that_a_token_limited_to_projects_is_offered_leads_to_a_page() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy_and_start("pool: main\njobs: { load: { run: exit 1 } }").ends("failed");
+    let limited = json!({ "name": "ci", "role": "developer", "projects": ["shop"] });
+    let token = team.post("/tokens", limited).ok()["token"].as_str().unwrap().to_owned();
+    let mut visitor = Visitor::new(&server);
+    visitor.get(&format!("/ui/login?token={token}")).leads_to();
+
+    let link = regex::Regex::new(r#"href="(/ui/teams/[^"?#]+)""#).unwrap();
+    let (mut found, mut visited) = (vec![HOME.to_owned()], 0);
+    while let Some(path) = found.get(visited).cloned() {
+        let page = visitor.get(&path);
+        assert!(page.status < 400, "{path} answers {}", page.status);
+        for other in link.captures_iter(&page.html).map(|it| it[1].to_owned()) {
+            if !found.contains(&other) && !other.contains("/api/") {
+                found.push(other);
+            }
+        }
+        visited += 1;
+    }
+    assert!(found.iter().any(|path| path.ends_with("/jobs/load")), "{found:?}");
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::{Alignment, measure_text_width, pad_str, style};
 use jiff::SignedDuration;
 use millrace_flow::time::show_duration;
-use millrace_protocol::api::{Backfill, BackfillCell, CellState, Consent};
+use millrace_protocol::api::{Backfill, BackfillCell, BackfillState, CellState, Consent};
 
 use super::runs::colour;
 use super::{Entry, Table, inert};
@@ -50,12 +50,18 @@ pub fn describe(backfill: &Backfill) -> String {
             .map(|it| it.map_or("unknown".into(), length));
         [flow.flow.clone(), tally(&flow.counts), each, all].map(Entry::of)
     });
-    text += &Table::new(["FLOW", "CELLS", "TYPICAL RUN", "COST"], flows).to_string();
     let cost = backfill
         .flows
         .iter()
         .filter_map(|flow| flow.estimated_seconds)
         .reduce(|sum, more| sum + more);
+    text += &match backfill.id.is_none() || cost.is_some() {
+        true => Table::new(["FLOW", "CELLS", "TYPICAL RUN", "COST"], flows).to_string(),
+        false => {
+            let flows = flows.map(|[flow, cells, ..]| [flow, cells]);
+            Table::new(["FLOW", "CELLS"], flows).to_string()
+        }
+    };
     if let Some(cost) = cost.filter(|_| backfill.id.is_none()) {
         text += &format!(
             "By history, about {} of runs, up to {} at once.\n",
@@ -78,6 +84,9 @@ pub fn describe(backfill: &Backfill) -> String {
     {
         let why = cell.why.as_deref().unwrap_or("it failed");
         text += &(inert(&format!("{} for {}: {why}", cell.flow, cell.logical_date)) + "\n");
+    }
+    if let (Some(id), BackfillState::Failed) = (backfill.id, backfill.state) {
+        text += &format!("Once the cause is mended: millrace backfill retry {id}\n");
     }
     text
 }

@@ -80,6 +80,16 @@ pub fn needs_attention(state: JobState) -> bool {
     matches!(state, JobState::Failed | JobState::Lost | JobState::Waiting | JobState::Cancelling)
 }
 
+/// The commands that someone with a failed run wants next.
+pub fn next_steps(run: i64, jobs: &[Job]) -> String {
+    let has_log = jobs.iter().any(|job| job.state == JobState::Failed && job.log_bytes > 0);
+    let logs =
+        if has_log { format!("For its output: millrace logs {run}\n") } else { String::new() };
+    format!(
+        "{logs}Once the cause is mended: millrace rerun {run}, with --version latest after a deploy"
+    )
+}
+
 /// What out of the ordinary befell the latest attempts of these jobs.
 pub fn timeline(jobs: &[Job]) -> String {
     let incidents = jobs.iter().flat_map(|job| job.timeline.iter().map(move |it| (job, it)));

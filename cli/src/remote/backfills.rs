@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use millrace_protocol::api::{Backfill, BackfillAction, BackfillOnly, BackfillState, NewBackfill};
 use millrace_protocol::client::TeamClient;
 
-use super::runs::flow;
+use super::projects::{Scope, scope};
 use crate::args::Params;
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::backfills::{describe, tally, title};
@@ -44,8 +44,8 @@ pub enum Backfills {
 
 #[derive(Args)]
 pub struct StartArgs {
-    #[arg(value_name = "PROJECT/FLOW", value_parser = flow)]
-    flow: (String, String),
+    #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
+    flow: Scope,
     /// The first logical date
     #[arg(long, value_name = "DATE")]
     start: String,
@@ -102,17 +102,9 @@ pub async fn backfills(command: Backfills, team: &TeamClient, out: &Output) -> O
 }
 
 async fn start(args: StartArgs, team: &TeamClient, out: &Output) -> Outcome {
-    let StartArgs {
-        flow: (project, flow),
-        start,
-        end,
-        downstream,
-        only,
-        max_active_runs,
-        params,
-        dry_run,
-        wait,
-    } = args;
+    let StartArgs { flow, start, end, downstream, only, max_active_runs, params, dry_run, wait } =
+        args;
+    let (project, flow) = flow.one_flow(team).await?;
     let params = params.to_object();
     let request = NewBackfill {
         project,

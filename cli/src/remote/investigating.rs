@@ -1,6 +1,7 @@
 //! Explaining and comparing runs, and acting on many at once.
 
 use clap::Args;
+use millrace_flow::RunState;
 use millrace_protocol::api::{Blocker, Bulk, BulkAction, BulkResult, Difference, Step};
 use millrace_protocol::client::TeamClient;
 use serde_json::Value;
@@ -65,6 +66,7 @@ pub async fn why(run: i64, team: &TeamClient, out: &Output) -> Outcome {
         parts.push(runs::timeline(&why.jobs));
         parts.extend(why.blockers.iter().map(trail));
         parts.extend(why.truncated.then(|| "There is more than one answer holds.".into()));
+        parts.extend((why.run.state == RunState::Failed).then(|| runs::next_steps(run, &why.jobs)));
         parts.retain(|part| !part.is_empty());
         parts.join("\n")
     }))

@@ -80,6 +80,11 @@ async fn print_all(mut jobs: Vec<Job>, run: i64, team: &TeamClient, out: &Output
         }
         return Ok(out.answer(&logs, String::new));
     }
+    if jobs.is_empty() {
+        out.note(&format!(
+            "Nothing has been printed. `millrace why {run}` gives each job's reason."
+        ));
+    }
     let width = Lines::width(&jobs);
     for source in sources.take_while(|_| !out.is_closed()) {
         let mut lines = Lines::new(source.job, width);

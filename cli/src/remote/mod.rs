@@ -12,6 +12,7 @@ mod links;
 mod logs;
 mod members;
 mod onboarding;
+mod overview;
 mod pools;
 mod projects;
 mod quotas;
@@ -23,6 +24,7 @@ mod runs;
 mod schedules;
 mod session;
 mod settings;
+mod sources;
 mod sso;
 
 use clap::Subcommand;
@@ -72,6 +74,12 @@ pub enum TeamCommand {
     Deploy(projects::DeployArgs),
     /// Start a run of a deployed flow
     Start(runs::StartArgs),
+    /// Show what needs attention, what is running and what fires next
+    Overview(overview::OverviewArgs),
+    /// List flows, with their latest runs and when they fire next
+    Flows(overview::FlowsArgs),
+    /// Show how each job of a flow did in its latest runs
+    Grid(overview::GridArgs),
     /// List runs, the newest first
     Runs(runs::ListArgs),
     /// Show a run and its jobs
@@ -160,6 +168,9 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
     match command {
         TeamCommand::Deploy(args) => projects::deploy(args, team, out).await,
         TeamCommand::Start(args) => runs::start(args, team, out).await,
+        TeamCommand::Overview(args) => overview::overview(args, team, out).await,
+        TeamCommand::Flows(args) => overview::flows(args, team, out).await,
+        TeamCommand::Grid(args) => overview::grid(args, team, out).await,
         TeamCommand::Runs(args) => runs::list(args, team, out).await,
         TeamCommand::Show { run } => runs::show(run, team, out).await,
         TeamCommand::Logs(args) => logs::logs(args, team, out).await,

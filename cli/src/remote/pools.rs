@@ -125,6 +125,7 @@ fn with_agents(pool: &Pool) -> String {
         [
             Entry::of(&agent.name),
             Entry::of(&agent.id),
+            Entry::of(&agent.offer.version),
             Entry::of(agent.busy),
             Entry::of(agent.slots),
             Entry::maybe(load.map(|load| format!("{}%", load.cpu_percent))),
@@ -133,7 +134,8 @@ fn with_agents(pool: &Pool) -> String {
             Entry::of(agent_state(agent)),
         ]
     });
-    let headings = ["AGENT", "ID", "BUSY", "SLOTS", "CPU", "FREE MEMORY", "LABELS", "STATE"];
+    let headings =
+        ["AGENT", "ID", "VERSION", "BUSY", "SLOTS", "CPU", "FREE MEMORY", "LABELS", "STATE"];
     let agents = match pool.agents.is_empty() {
         true if pool.name.contains('/') => "Only its owner sees its agents.".into(),
         true => "No agents.".into(),

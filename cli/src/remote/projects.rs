@@ -51,6 +51,8 @@ pub enum Projects {
     Describe { name: String, description: String },
     /// List a project's versions, the newest first
     Versions { name: String },
+    /// List a version's files, or print one
+    Sources(super::sources::SourcesArgs),
     /// Save a version's zip
     Download {
         name: String,
@@ -84,7 +86,7 @@ pub enum Schedules {
     /// Stop a file's schedule until the next deploy, and cancel its live runs
     Stop(Chosen),
     /// List the fire times that made no run, and why
-    Missed { id: i64 },
+    Missed(Chosen),
     #[command(flatten)]
     Managed(Box<super::schedules::Command>),
 }
@@ -132,6 +134,11 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
     if !out.is_json() {
         out.diagnostics(&deployed.diagnostics, Some(&args.path));
     }
+    // The deploy has succeeded, whatever becomes of this request.
+    let schedules = match out.is_json() {
+        true => Vec::new(),
+        false => team.schedules(Some(&name), None).await.unwrap_or_default(),
+    };
     Ok(out.answer(&deployed, || {
         let Project { version, flows, .. } = &deployed.project;
         inert(&match deployed.changed {
@@ -139,7 +146,7 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
                 format!("Deployed {name} as version {version}. Its flows: {}", flows.join(", "))
             }
             false => format!("Nothing has changed: {name} stays at version {version}."),
-        })
+        }) + &super::schedules::outlook(&name, &schedules)
     }))
 }
 
@@ -189,6 +196,7 @@ pub async fn projects(command: Projects, team: &TeamClient, out: &Output) -> Out
                     .map(Entry::of)
             })
         }
+        Projects::Sources(args) => super::sources::sources(args, team, out).await?,
         Projects::Download { name, file, version } => {
             let version = match version {
                 Some(version) => version,
@@ -236,19 +244,9 @@ pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> O
             chosen.change(team, async |id| team.resume_schedule(id).await).await?
         }
         Schedules::Managed(command) => return super::schedules::manage(*command, team, out).await,
-        Schedules::Missed { id } => {
-            let missed = team.missed_ticks(id).await?;
-            return Ok(out.list(
-                &missed,
-                "missed fire times",
-                ["FIRST", "LAST", "TICKS", "WHY"],
-                |ticks| {
-                    let count =
-                        ticks.count.map_or_else(|| "over 1,000".into(), |count| count.to_string());
-                    [&instant(ticks.first), &instant(ticks.last), &count, &ticks.reason]
-                        .map(Entry::of)
-                },
-            ));
+        Schedules::Missed(chosen) => {
+            let schedules = chosen.change(team, async |id| team.schedule(id).await).await?;
+            return super::schedules::missed(&schedules, team, out).await;
         }
     };
     Ok(out.list(&schedules, "schedules", ["ID", "FLOW", "NAME", "NEXT", "WHEN"], |schedule| {
@@ -259,6 +257,22 @@ pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> O
 }
 
 impl Scope {
+    /// The project and flow that it names. A project alone stands for its only flow.
+    pub async fn one_flow(self, team: &TeamClient) -> Outcome<(String, String)> {
+        let Self { project, flow } = self;
+        if let Some(flow) = flow {
+            return Ok((project, flow));
+        }
+        match team.project(&project).await?.flows.as_slice() {
+            [] => Err(Failure::invalid(format!("{project} has no flow; deploy it first"))),
+            [only] => Ok((project, only.clone())),
+            flows => {
+                let names = flows.iter().map(|flow| format!("\n  {project}/{flow}"));
+                Err(Failure::invalid(format!("name one of its flows:{}", String::from_iter(names))))
+            }
+        }
+    }
+
     async fn schedules(&self, team: &TeamClient) -> Outcome<Vec<Schedule>> {
         Ok(team.schedules(Some(&self.project), self.flow.as_deref()).await?)
     }

@@ -16,8 +16,9 @@ use crate::watch;
 
 #[derive(Args)]
 pub struct StartArgs {
-    #[arg(value_name = "PROJECT/FLOW", value_parser = flow)]
-    flow: (String, String),
+    /// The flow, which may be left out if the project has only one
+    #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
+    flow: Scope,
     #[command(flatten)]
     params: Params,
     /// The logical date, which templates see as `ds` [default: now]
@@ -79,15 +80,8 @@ pub struct ListArgs {
     limit: usize,
 }
 
-pub fn flow(text: &str) -> Result<(String, String), String> {
-    match scope(text) {
-        Ok(Scope { project, flow: Some(flow) }) => Ok((project, flow)),
-        _ => Err("write it as PROJECT/FLOW".into()),
-    }
-}
-
 pub async fn start(args: StartArgs, team: &TeamClient, out: &Output) -> Outcome {
-    let (project, flow) = args.flow;
+    let (project, flow) = args.flow.one_flow(team).await?;
     let request = NewRun {
         params: args.params.to_object(),
         date: args.date,
@@ -110,8 +104,12 @@ pub async fn wait(team: &TeamClient, run: Run, earlier: Vec<Job>, out: &Output) 
     let id = run.id;
     let waiting = async {
         let run = watch::follow(team, run, earlier, out).await?;
-        let status = run.state.into();
-        watch::conclude(team, run, out).await.map(|_| status)
+        let state = run.state;
+        let jobs = watch::conclude(team, run, out).await?;
+        if state == RunState::Failed && !out.is_json() {
+            out.note(&runs::next_steps(id, &jobs));
+        }
+        Ok(state.into())
     };
     tokio::select! {
         outcome = waiting => outcome,
@@ -122,9 +120,20 @@ pub async fn wait(team: &TeamClient, run: Run, earlier: Vec<Job>, out: &Output) 
 }
 
 pub async fn list(args: ListArgs, team: &TeamClient, out: &Output) -> Outcome {
-    let filter = args.filters.into();
+    let filter = RunFilter::from(args.filters);
+    let found = team.runs(filter.clone(), args.limit).await?;
+    // Runs outlive their project, so only an empty list suggests that a name is mistyped.
+    if let Some(project) = filter.project.as_ref().filter(|_| found.is_empty()) {
+        let unknown = match &filter.flow {
+            Some(flow) => team.flow(project, flow).await.err(),
+            None => team.project(project).await.err(),
+        };
+        if let Some(unknown) = unknown.filter(|error| error.status() == Some(404)) {
+            out.note(&format!("note: {unknown}"));
+        }
+    }
     let headings = ["RUN", "FLOW", "STATE", "LOGICAL DATE", "STARTED", "TIME", "BY"];
-    Ok(out.list(&team.runs(filter, args.limit).await?, "runs", headings, |run| {
+    Ok(out.list(&found, "runs", headings, |run| {
         [
             Entry::of(run.id),
             Entry::of(format!("{}/{}", run.project, run.flow)),

@@ -1,15 +1,16 @@
-//! Schedules that come from no file.
+//! Schedules that come from no file, and how any schedule is shown.
 
 use clap::{Args, Subcommand};
 use millrace_flow::model::Catchup;
-use millrace_protocol::api::{NewSchedule, Schedule, ScheduleChange};
+use millrace_protocol::api::{MissedTicks, NewSchedule, Schedule, ScheduleChange};
 use millrace_protocol::client::TeamClient;
+use serde::Serialize;
 
+use super::projects::{Scope, scope};
 use super::run_options::{self, OptionArgs};
-use super::runs::flow;
 use crate::args::Params;
 use crate::failure::Outcome;
-use crate::output::{Output, inert, instant};
+use crate::output::{Entry, Output, count, inert, instant};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -18,8 +19,8 @@ pub enum Command {
     /// Add a schedule to a deployed flow
     #[command(mut_arg("cron", |cron| cron.required_unless_present_any(["every", "at"])))]
     Create {
-        #[arg(value_name = "PROJECT/FLOW", value_parser = flow)]
-        flow: (String, String),
+        #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
+        flow: Scope,
         #[command(flatten)]
         settings: Settings,
         /// Make it paused
@@ -91,6 +92,47 @@ pub fn next_tick(schedule: &Schedule) -> String {
     }
 }
 
+/// What follows from a deploy, as lines to append: it is easy to miss that schedules are live.
+pub fn outlook(project: &str, schedules: &[Schedule]) -> String {
+    let (paused, live): (Vec<_>, Vec<_>) = schedules.iter().partition(|it| it.paused);
+    let mut text = String::new();
+    if let Some((at, flow)) = live.iter().filter_map(|it| Some((it.next?, &it.flow))).min() {
+        let (live, at) = (count(live.len(), "live schedule"), instant(at));
+        text += &format!("\nIt has {live}. The next run is of {}, at {at}.", inert(flow));
+    }
+    if !paused.is_empty() {
+        let paused = count(paused.len(), "paused schedule");
+        text += &format!("\nIt has {paused}: millrace schedule resume {}", inert(project));
+    }
+    text
+}
+
+pub async fn missed(schedules: &[Schedule], team: &TeamClient, out: &Output) -> Outcome {
+    #[derive(Serialize)]
+    struct Missed<'a> {
+        schedule: i64,
+        flow: &'a str,
+        #[serde(flatten)]
+        ticks: MissedTicks,
+    }
+    let mut missed = Vec::new();
+    for Schedule { id, flow, .. } in schedules {
+        let ticks = team.missed_ticks(*id).await?.into_iter();
+        missed.extend(ticks.map(|ticks| Missed { schedule: *id, flow, ticks }));
+    }
+    let headings = ["ID", "FLOW", "FIRST", "LAST", "TICKS", "WHY"];
+    Ok(out.list(&missed, "missed fire times", headings, |Missed { schedule, flow, ticks }| {
+        [
+            Entry::of(schedule),
+            Entry::of(flow),
+            Entry::of(instant(ticks.first)),
+            Entry::of(instant(ticks.last)),
+            ticks.count.map_or_else(|| Entry::of("over 1,000"), Entry::of),
+            Entry::of(&ticks.reason),
+        ]
+    }))
+}
+
 fn describe(schedule: &Schedule) -> String {
     let Schedule { id, project, flow, name, cron, in_words, created_by, .. } = schedule;
     let params = schedule.params.iter().map(|(name, value)| format!("{name}={value}"));
@@ -113,7 +155,8 @@ fn describe(schedule: &Schedule) -> String {
 pub async fn manage(command: Command, team: &TeamClient, out: &Output) -> Outcome {
     let schedule = match command {
         Command::Show { id } => team.schedule(id).await?,
-        Command::Create { flow: (project, flow), settings, paused } => {
+        Command::Create { flow, settings, paused } => {
+            let (project, flow) = flow.one_flow(team).await?;
             let settings = ScheduleChange { paused: Some(paused), ..settings.into() };
             team.create_schedule(&NewSchedule { project, flow, settings }).await?
         }

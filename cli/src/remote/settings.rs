@@ -6,7 +6,7 @@ use millrace_protocol::api::NewConnection;
 use millrace_protocol::client::TeamClient;
 
 use crate::args::{self, Pair};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::input;
 use crate::output::{Entry, Output, instant};
 
@@ -26,9 +26,10 @@ pub enum Vars {
     List,
     /// Set a variable
     Set {
+        /// Its name, or NAME=VALUE as for `millrace run --var`
         name: String,
         #[arg(allow_negative_numbers = true)]
-        value: String,
+        value: Option<String>,
     },
     /// Delete a variable
     Delete { name: String },
@@ -77,6 +78,11 @@ pub async fn vars(command: Vars, team: &TeamClient, out: &Output) -> Outcome {
             [&var.name, &var.value].map(Entry::of)
         }),
         Vars::Set { name, value } => {
+            let (name, value) = match value {
+                Some(value) => (name, value),
+                None => args::pair(&name)
+                    .map_err(|_| Failure::invalid("give the variable's value after its name"))?,
+            };
             team.set_var(&name, &value).await?;
             out.done(&format!("Set variable {name}."))
         }

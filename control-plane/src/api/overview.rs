@@ -71,6 +71,7 @@ async fn get_overview(State(app): Shared, scope: AsViewer) -> Result<Json<Overvi
         app.writer.call(move |scheduler| Ok(scheduler.glance(&asker, MOST_LISTED))).await?;
     let filter = RunFilter { state: Some(RunState::Failed), ..RunFilter::default() };
     let failed = app.store.runs(&scope, filter, Window { after: None, limit: MOST_LISTED }).await?;
+    let failed = app.store.not_made_good(failed).await?;
     let concerns = glance.concerns.into_iter();
     let concerns =
         concerns.map(|(kind, run, job, why)| Concern { kind, run: views::run(run), job, why });

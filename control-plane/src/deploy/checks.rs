@@ -7,7 +7,7 @@ use std::sync::Arc;
 use millrace_flow::diagnostic::{Diagnostic, Severity};
 use millrace_flow::graph::Graph;
 use millrace_flow::links::{FlowId, LinkKind};
-use millrace_flow::model::StartOn;
+use millrace_flow::model::{Dialect, StartOn};
 use millrace_flow::names::suggestion;
 use millrace_flow::{Flow, Job, params};
 
@@ -38,6 +38,12 @@ fn links<'a>(id: &FlowId, flow: &'a Flow) -> Vec<(FlowId, LinkKind, At<'a>)> {
     let jobs = flow.jobs.iter().filter_map(|job| Some((job.linked_flow()?, At::Job(job))));
     let links = starts.map(|link| (link, At::StartOn)).chain(jobs);
     links.map(|((name, kind), at)| (name.seen_from(id), kind, at)).collect()
+}
+
+/// Whether its templates seem ready for a missing name. In doubt there is no warning.
+fn has_fallback(job: &Job) -> bool {
+    let text = serde_json::to_string(&(&job.with, &job.env)).unwrap_or_default();
+    ["default(", " defined", " undefined"].iter().any(|sign| text.contains(sign))
 }
 
 impl Checks<'_> {
@@ -149,6 +155,7 @@ impl Checks<'_> {
                 }
             };
             self.check_names(graph.flow(), &mut warn);
+            self.check_values(graph, &mut warn);
             self.check_demand(graph.flow(), &mut warn);
         }
         found.extend(self.check_schedules().take(MOST_FINDINGS));
@@ -207,6 +214,36 @@ impl Checks<'_> {
                 At::Job(job),
                 format!("{cause}; its jobs wait until `millrace limit set {name} N`"),
             );
+        }
+    }
+
+    /// Variables and secrets that are not set would otherwise show only when the job runs.
+    fn check_values(&self, graph: &Graph, warn: &mut impl FnMut(At<'_>, String)) {
+        let Surroundings { vars, secrets, .. } = self.around;
+        let (flow, mut said) = (graph.flow(), HashSet::new());
+        for (index, job) in flow.jobs.iter().enumerate().filter(|_| flow.dialect == Dialect::Native)
+        {
+            let named = graph.references(index);
+            let kinds = [
+                ("variable", "var", &named.vars, vars),
+                ("secret", "secret", &named.secrets, secrets),
+            ];
+            for (kind, command, named, set) in kinds {
+                if named.is_subset(set) || has_fallback(job) {
+                    continue;
+                }
+                for name in named.difference(set) {
+                    if said.len() < MOST_FINDINGS && said.insert((kind, name)) {
+                        let hint = match suggestion(name, set.iter().map(String::as_str)) {
+                            hint if hint.is_empty() => {
+                                format!("; `millrace {command} set` makes one")
+                            }
+                            hint => hint,
+                        };
+                        warn(At::Job(job), format!("the team has no {kind} `{name}`{hint}"));
+                    }
+                }
+            }
         }
     }
 

@@ -19,6 +19,7 @@ pub struct Surroundings {
     pub connections: BTreeSet<String>,
     pub can_send_mail: bool,
     pub secrets: BTreeSet<String>,
+    pub vars: BTreeSet<String>,
     /// Those of the project that were made over REST.
     pub schedules: Vec<ScheduleRecord>,
 }
@@ -56,6 +57,7 @@ impl Scheduler {
             connections: team.connections.keys().cloned().collect(),
             can_send_mail: self.mail_server(scope.team()).is_ok(),
             secrets: team.secrets.keys().cloned().collect(),
+            vars: team.vars.keys().cloned().collect(),
             schedules: self.managed_schedules(scope, project),
         })
     }

@@ -14,6 +14,7 @@ mod inputs;
 mod keys;
 mod known_tokens;
 mod lease;
+mod made_good;
 mod onboarding;
 mod owed_logs;
 mod pen;

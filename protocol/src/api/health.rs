@@ -11,6 +11,8 @@ pub struct Readiness {
     pub leader: String,
     pub storage: String,
     pub disk: String,
+    /// The release of the server that answered, which may not be the leader's.
+    pub version: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -46,7 +46,7 @@ pub struct Overview {
     /// How many runs have each.
     pub concern_counts: BTreeMap<ConcernKind, u32>,
     pub concerns: Vec<Concern>,
-    /// The newest.
+    /// Those of the newest 50 whose date has not had a successful run since, with the same parameters.
     pub failed: Vec<Run>,
     /// The ten that fire next.
     pub next: Vec<Schedule>,

@@ -48,6 +48,9 @@ const OF_OPERATOR: &[(&str, &[Entry])] = &[(
     ],
 )];
 
+/// The pages that answer a token which is limited to projects.
+const OF_PROJECTS: [&str; 6] = ["", "flows", "runs", "projects", "backfills", "api"];
+
 pub struct Link {
     pub label: &'static str,
     pub href: String,
@@ -71,7 +74,10 @@ pub fn groups(frame: &Frame) -> Vec<(&'static str, Vec<Link>)> {
     let of_team = OF_TEAM.iter().filter(|_| !frame.team.is_empty());
     let groups = of_team.chain(OF_OPERATOR.iter().filter(|_| frame.is_operator()));
     let groups = groups.map(|(heading, entries)| {
-        let allowed = entries.iter().filter(|entry| frame.caller.role >= entry.3);
+        let allowed = entries.iter().filter(|(_, path, _, role)| {
+            frame.caller.role >= *role
+                && (frame.caller.projects.is_none() || OF_PROJECTS.contains(path))
+        });
         (*heading, Vec::from_iter(allowed.map(link)))
     });
     groups.filter(|(_, links)| !links.is_empty()).collect()
