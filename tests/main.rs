@@ -33,6 +33,7 @@ mod literal_values;
 mod local;
 mod logs;
 mod lost_hosts;
+mod manual;
 mod oozie;
 mod operations;
 mod overview;
