@@ -124,7 +124,7 @@ pub(crate) fn load(bundle: &mut Bundle, places: &mut Places, report: &mut Report
     }
     let dags = export.dags.iter().filter(|dag| !export.left_out.contains(&dag.id));
     for (dag, translated) in dags.zip(&flows) {
-        let place = Place { file: dag.file.clone(), line: translated.line };
+        let place = Place { file: dag.file.as_str().into(), line: translated.line };
         let own = FlowPlaces {
             file: dag.file.clone(),
             is_sound: !is_refused(translated),
