@@ -74,7 +74,7 @@ impl Page {
         self.0.register(name, help, family);
     }
 
-    fn add_server(&mut self, Readiness { role, database, leader, storage, disk }: &Readiness) {
+    fn add_server(&mut self, Readiness { role, database, leader, storage, disk, .. }: &Readiness) {
         let version = [([("version", env!("CARGO_PKG_VERSION"))], 1)];
         self.gauge("build_info", "The server's version", version);
         let leads = Gauge::<i64>::default();

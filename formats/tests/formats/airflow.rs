@@ -268,7 +268,7 @@ proptest! {
         let folder = exported(&export);
         let refused = airflow::refused(&mut Bundle::open(folder.path()).unwrap());
         for flow in load(&folder).flows.into_iter().filter(|it| !refused.contains(&it.name)) {
-            prop_assert!(Graph::new(flow).map_err(|cause| println!("{cause}")).is_ok());
+            prop_assert_eq!(Graph::new(flow).err().map(|cause| cause.to_string()), None);
         }
     }
 }
