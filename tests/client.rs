@@ -104,7 +104,7 @@ fn refusals_have_their_exit_status(server: Server) {
     );
     for (command, status) in [
         (&["start", "shop/nightly", "--param", "no=1"][..], 2),
-        (&["start", "shop"], 2),
+        (&["start", "shop/"], 2),
         (&["start", "shop/absent"], 1),
         (&["show", "987654"], 1),
         (&["project", "delete", ".."], 2),
