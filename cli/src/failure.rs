@@ -61,7 +61,14 @@ impl Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        Self::failed(format!("{error:#}"))
+        // Some libraries' errors end with their cause, which would then be said twice.
+        let mut message = error.to_string();
+        for cause in error.chain().skip(1).map(ToString::to_string) {
+            if !message.ends_with(&cause) {
+                message += &format!(": {cause}");
+            }
+        }
+        Self::failed(message)
     }
 }
 

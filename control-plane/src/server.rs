@@ -139,6 +139,7 @@ impl Server {
             .with_context(|| format!("cannot use {}", data.display()))?;
         let storage =
             Storage::open(config.storage.as_deref(), config.instance_credentials, &data).await?;
+        replicas::refuse_second_founding(&url, &data, &storage).await?;
         let (store, catalog) =
             tokio::try_join!(Store::connect(&url), store_bundled(&storage, config.bundled))?;
         let store = Arc::new(store);

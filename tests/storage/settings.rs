@@ -78,7 +78,8 @@ fn a_wrong_key_is_refused_even_for_storage_that_has_worked() {
         ];
         start(&site, &[location], &env)
     };
-    let (location, secret) = (format!("s3:/{}/keys", url.path()), url.password().unwrap());
+    let location = format!("s3:/{}/{}", url.path(), millrace_protocol::random_hex(8));
+    let secret = url.password().unwrap();
     with_secret(&location, secret).line_after("Listening on ");
     assert_has!(with_secret(&location, "wrong").finish().exits(1).stderr, "SignatureDoesNotMatch");
     assert_has!(with_secret("s3://absent", secret).finish().exits(1).stderr, "NoSuchBucket");

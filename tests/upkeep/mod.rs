@@ -6,6 +6,7 @@ mod fixture;
 mod fixture_making;
 mod newer;
 mod retention;
+mod wrong_database;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -3,15 +3,48 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use futures_util::TryStreamExt;
 use object_store::path::Path;
 
 use super::{Forwarder, Leadership};
+use crate::keys::TOKEN_FILE;
 use crate::storage::Storage;
-use crate::store::Store;
+use crate::store::{Store, is_unused};
+
+const MARKS: &str = "installations";
 
 /// An empty object that says whose files the storage holds.
 pub fn storage_mark(name: &str) -> Path {
-    Path::from_iter(["installations", name])
+    Path::from_iter([MARKS, name])
+}
+
+/// A forgotten `--database` would set up an empty installation with the same keys, which replaces the
+/// operator's token and tells every agent that it has been removed.
+pub async fn refuse_second_founding(
+    database: &str,
+    data: &std::path::Path,
+    storage: &Storage,
+) -> anyhow::Result<()> {
+    if !is_unused(database).await {
+        return Ok(());
+    }
+    let (what, option) = if data.join(TOKEN_FILE).exists() {
+        ("data folder", "--data")
+    } else if storage.check().is_ok()
+        && storage.walk(Some(&MARKS.into()))?.try_next().await?.is_some()
+    {
+        ("storage", "--storage")
+    } else {
+        return Ok(());
+    };
+    // A server that starts beside this one may have set up all three since the first look.
+    ensure!(
+        !is_unused(database).await,
+        "the database is empty, but the {what} belongs to an installation. Give that one's \
+         --database; to move it to another, use `millrace backup` and `restore`; to begin anew, \
+         give a new {option}"
+    );
+    Ok(())
 }
 
 /// Of servers that start on an empty database, the one that gets the lease sets it up. This returns

@@ -5,5 +5,7 @@ mod joining;
 mod leadership;
 
 pub use forwarding::{Forwarder, route};
-pub use joining::{await_founding, check_mark, check_storage, storage_mark};
+pub use joining::{
+    await_founding, check_mark, check_storage, refuse_second_founding, storage_mark,
+};
 pub use leadership::{Leader, Leadership, Standing};

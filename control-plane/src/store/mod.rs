@@ -53,7 +53,9 @@ pub use projects::StoredProject;
 pub use retention::Positioned;
 pub use run_lists::{FlowDates, RunFilter};
 pub use runs::StoredRun;
-pub use schema::{Table, check_version, database_url, peek_at_version, refuse_newer, tables};
+pub use schema::{
+    Table, check_version, database_url, is_unused, peek_at_version, refuse_newer, tables,
+};
 pub use snapshot::Snapshot;
 use statement::{Statement, sql};
 pub use usage::Used;

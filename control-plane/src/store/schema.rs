@@ -1,6 +1,6 @@
 //! The migrations, the tables that they make, and the refusal of a newer release's database.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, ensure};
@@ -106,9 +106,25 @@ pub async fn peek_at_version(url: &str) -> anyhow::Result<i64> {
     Ok(version.unwrap_or(0))
 }
 
+/// Whether it is certain that no server has set the database up. It changes no byte.
+pub async fn is_unused(url: &str) -> bool {
+    match Dialect::of(url) {
+        Ok(Dialect::Sqlite) => sqlite_file(url).is_ok_and(|file| match file.metadata() {
+            Ok(found) => found.len() == 0,
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        }),
+        Ok(Dialect::Postgres) => matches!(peek_at_postgres(url).await, Ok(0)),
+        Err(_) => false,
+    }
+}
+
+fn sqlite_file(url: &str) -> anyhow::Result<PathBuf> {
+    Ok(std::path::absolute(SqliteConnectOptions::from_str(url)?.get_filename())?)
+}
+
 /// An ordinary read-only connection would create, or rebuild, the files beside the database.
 fn peek_at_sqlite(url: &str) -> anyhow::Result<i64> {
-    let file = std::path::absolute(SqliteConnectOptions::from_str(url)?.get_filename())?;
+    let file = sqlite_file(url)?;
     let has = |ending: &str| {
         let mut name = file.clone().into_os_string();
         name.push(ending);
