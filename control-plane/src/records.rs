@@ -315,7 +315,7 @@ pub struct RunRecord {
     pub depth: u32,
     /// The name of the flow that a rerun made for it, if one did.
     pub definition: Option<String>,
-    /// It was live in a backup that was restored, and starts no job until someone resumes it.
+    /// It was live in a backup that was restored, or follows such a run, and starts no job until someone resumes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: bool,
     pub pins: Pins,

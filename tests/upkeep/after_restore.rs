@@ -78,6 +78,61 @@ fn nothing_that_ran_after_the_backup_runs_again_unasked(mut server: Server) {
 }
 
 #[test]
+fn what_follows_a_job_that_probably_ran_waits_for_a_person() {
+    let mut server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let follower = |state: &str| {
+        format!(
+            "pool: main\nstart_on: [{{ flow: single, state: {state} }}]\n\
+             jobs: {{ a: {{ run: 'echo {state} >> \"$SITE/followed\"' }} }}"
+        )
+    };
+    let single = format!("pool: main\njobs:\n  first:\n    run: echo in; {AT_GATE}; touch made\n");
+    let pair = format!("{single}  second: {{ needs: [first], run: ls }}");
+    let (undo, report) = (follower("failed"), follower("succeeded"));
+    team.upload(&[
+        ("single.flow.yaml", single.as_str()),
+        ("pair.flow.yaml", pair.as_str()),
+        ("undo.flow.yaml", undo.as_str()),
+        ("report.flow.yaml", report.as_str()),
+    ])
+    .ok();
+    let runs = ["single", "pair", "pair"].map(|flow| team.start_flow(flow, json!({})));
+    runs.iter().for_each(|run| run.log_becomes("first", "in\n"));
+    let backup = back_up(&server, &[]);
+    server.site.open_gate();
+    runs.iter().for_each(|run| _ = run.ends("succeeded"));
+    until("the follower", || team.get("/runs?flow=report&state=succeeded").items().len() == 1);
+    let workspaces = server.site.path("sales-1/workspaces");
+    until("the workspaces to go", || {
+        fs::read_dir(&workspaces)
+            .unwrap()
+            .flatten()
+            .all(|entry| !entry.path().join("made").exists())
+    });
+    server.stop(Signal::KILL);
+    replace_with(&mut server, &backup, &[]);
+    runs.iter().for_each(|run| _ = run.job_becomes("first", "failed"));
+    let [single, marked, rerun] = &runs;
+
+    let done = json!({ "state": "succeeded" });
+    single.api.post("/jobs/first/mark", done.clone()).ok();
+    for flow in ["undo", "report"] {
+        let held = team.run(&team.get(&format!("/runs?flow={flow}")).items()[0]);
+        assert_has!(held.job_becomes("a", "queued")["why"], "restored from a backup");
+        assert_eq!(held.api.get("").ok()["state"], "paused");
+    }
+    assert_eq!(server.site.read("followed"), "succeeded\n");
+
+    marked.api.post("/jobs/first/mark", done).ok();
+    marked.api.post("/resume", Value::Null).ok();
+    assert_has!(marked.job_becomes("second", "failed")["why"], "is gone");
+
+    rerun.api.post("/rerun", Value::Null).ok();
+    rerun.ends("succeeded");
+}
+
+#[test]
 fn ticks_since_the_backup_are_recorded_and_not_caught_up() {
     let mut server = Server::on_sqlite();
     let (team, _agent) = server.team_with_agent();

@@ -161,7 +161,9 @@ impl Scheduler {
         let reason = format!("marked {} by {}{because}", mark.state, scope.actor());
         let target = format!("{name} of run {id} as {}{because}", mark.state);
         let change = |live: &mut LiveRun, moment: Moment<'_>| {
-            live.run.mark(live.find(name)?, mark.state, reason, moment).map_err(Error::conflict)
+            let job = live.find(name)?;
+            let marked = live.run.mark(job, mark.state, reason, moment).map_err(Error::conflict);
+            marked.inspect(|()| live.rely_on_files_if_restored(job))
         };
         let reopened = self.reopened(scope, loaded)?;
         if let Some(live) = reopened.as_ref().or(self.live_run(scope, id))
@@ -219,6 +221,7 @@ impl Scheduler {
             if how.dry_run || redone.is_empty() {
                 return Ok(Some((loaded.stored.clone(), redone)));
             }
+            live.set_restored(false);
             live.run.rerun(&redo, self.moment(scope.team()));
             self.enter(live);
             redone

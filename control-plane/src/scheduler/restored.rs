@@ -24,7 +24,7 @@ const WHY_MISSED: &str = "the server was restored from a backup; the old one may
 const MOST_NAMED: usize = 20;
 
 impl LiveRun {
-    fn set_restored(&mut self, restored: bool) {
+    pub(super) fn set_restored(&mut self, restored: bool) {
         self.replace_record(RunRecord { restored, ..RunRecord::clone(&self.record) });
     }
 
@@ -33,6 +33,17 @@ impl LiveRun {
         if self.record.restored {
             _ = self.run.pause();
         }
+    }
+
+    /// For a job that is marked as done. If it ran after the backup, the old server may have had its
+    /// files deleted, and a fresh copy of the project must not pass for them.
+    pub(super) fn rely_on_files_if_restored(&mut self, job: JobIndex) {
+        let is_relied_on = self.record.restored
+            && self.run.job(job).state == JobState::Succeeded
+            && self.needs_workspace(job);
+        let pool = self.pool(job).filter(|_| is_relied_on).cloned();
+        let own = self.workspaces.bindings.iter_mut().filter(|it| pool.as_ref() == Some(&it.pool));
+        own.for_each(|binding| binding.used = true);
     }
 }
 

@@ -311,7 +311,8 @@ impl Scheduler {
         };
         let (facts, graph, ended_as) =
             (&live.record.facts, live.run.graph(), live.run.progress().state);
-        let mut requests = Vec::new();
+        // The old server may have started them, and may have seen the run end in another state.
+        let (paused, mut requests) = (live.record.restored, Vec::new());
         for follower in dependants
             .iter()
             .filter(|follower| self.visible_flow(&live.flow, &follower.team).is_some())
@@ -330,7 +331,7 @@ impl Scheduler {
             let request =
                 params.map(|params| RunRequest::new(project.clone(), &follower.flow, params));
             requests.extend(request.map(|request| {
-                (follower.clone(), request.map(|it| RunRequest { logical_date, ..it }))
+                (follower.clone(), request.map(|it| RunRequest { logical_date, paused, ..it }))
             }));
         }
         let (source, depth) = (live.flow.clone(), live.record.depth + 1);
@@ -338,6 +339,9 @@ impl Scheduler {
             let by = format!("run {id} of {}", source.as_named_by(&follower.team));
             let cause = Cause { kind: RunKind::Event, by: by.clone(), depth, ..Cause::default() };
             let started = request.and_then(|request| self.create_run(&request, cause));
+            if paused && let Ok(&started) = started.as_ref() {
+                self.change_run(started, |live, _| live.set_restored(true));
+            }
             if let Err(refusal) = started.map(|started| self.note_follower(id, started)) {
                 let target = follower.as_named_by(&follower.team);
                 let event = Event::new(&follower.team, by, "run.start", target);
