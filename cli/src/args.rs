@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use millrace_flow::{Object, time};
+use millrace_protocol::client::{Servers, Trust};
 
 use crate::{agent, config, help, import, local, plugin, remote, serve};
 
@@ -110,6 +111,14 @@ pub fn json_object(text: &str) -> Result<Object, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = time::parse_duration(text)?.unsigned_abs();
     if duration.is_zero() { Err("it must be longer than zero".into()) } else { Ok(duration) }
+}
+
+/// One, or several with commas between them. Whether plain HTTP will do is decided on use.
+pub fn server_urls(text: &str) -> Result<String, String> {
+    let trust = Trust { ca_cert: None, allow_plain_http: true };
+    let mut urls = Servers::split(text);
+    let checked = urls.try_for_each(|url| trust.check_url(url).map(drop));
+    checked.map(|()| text.into()).map_err(|error| error.to_string())
 }
 
 /// A bare number is more likely a mistake than so many bytes.

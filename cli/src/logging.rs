@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use clap::{Args, ValueEnum};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::input;
 
@@ -30,6 +31,11 @@ pub struct LogArgs {
 }
 
 fn filter(text: &str) -> Result<String, String> {
+    // The library takes any other word for the name of a module, and so would log nothing at all.
+    let mut levels = text.split(',').map(str::trim).filter(|it| !it.contains('='));
+    if let Some(word) = levels.find(|word| word.parse::<LevelFilter>().is_err()) {
+        return Err(format!("`{word}` is not a level; write off, error, warn, info or debug"));
+    }
     EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
 }
 

@@ -26,7 +26,7 @@ pub struct ServerArgs {
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
     /// The address to serve on; port 0 takes any free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: String,
     /// A PostgreSQL URL, instead of SQLite in DIR
     #[arg(long, value_name = "URL")]
@@ -50,7 +50,7 @@ pub struct ServerArgs {
     #[arg(long, value_name = "CIDR", value_delimiter = ',')]
     trusted_proxy: Vec<Network>,
     /// Where the other servers on this database reach this one [default: from --listen]
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = args::server_urls)]
     advertise: Option<String>,
     /// Let alerts and mail go to this host's own addresses
     #[arg(long)]
@@ -59,6 +59,14 @@ pub struct ServerArgs {
     identity: crate::identity::IdentityArgs,
     #[command(flatten)]
     pub monitoring: crate::monitoring::MonitoringArgs,
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let is_whole = |(host, port): (&str, &str)| {
+        !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+    };
+    let is_whole = text.rsplit_once(':').is_some_and(is_whole);
+    is_whole.then(|| text.into()).ok_or("write HOST:PORT, such as 127.0.0.1:8080 or 0.0.0.0:8443")
 }
 
 pub async fn server(args: ServerArgs, out: &Output) -> Outcome {

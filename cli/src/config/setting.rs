@@ -58,6 +58,9 @@ impl<'a> Setting<'a> {
             DeValue::String(text) if text.trim().is_empty() => {
                 return Err("it is empty; give a value or leave the key out".into());
             }
+            DeValue::String(text) if self.is_path() && text.starts_with(['~', '$']) => {
+                return Err("no shell reads this file, so write the path in full".into());
+            }
             DeValue::String(text) if self.is_path() && !text.contains("://") => {
                 folder.join(&**text).to_string_lossy().into_owned()
             }
