@@ -142,7 +142,7 @@ impl Config {
             labels: BTreeSet::new(),
             teams: None,
             host_teams: BTreeSet::new(),
-            workspace_retention: Duration::from_secs(7 * 24 * 3600),
+            workspace_retention: Duration::from_secs(30 * 24 * 3600),
             workspace_cap: 20 * GIB,
             bundle_cache_cap: 10 * GIB,
             artifact_cache_cap: 20 * GIB,

@@ -33,7 +33,7 @@ pub struct AgentArgs {
     #[command(flatten)]
     config: ConfigArg,
     /// The server's URL, or those of several with commas between them
-    #[arg(long, value_name = "URL", required = true)]
+    #[arg(long, value_name = "URL", required = true, value_parser = args::server_urls)]
     server: Vec<String>,
     /// Holds the agent's credential, workspaces and caches
     #[arg(long, value_name = "DIR")]
@@ -74,7 +74,7 @@ pub struct AgentArgs {
     /// The most that is kept of an attempt's log [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = args::size)]
     log_cap: Option<u64>,
-    /// How long a workspace is kept for a rerun [default: 7d]
+    /// How long a workspace is kept for a rerun [default: 30d]
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     workspace_retention: Option<Duration>,
     /// The most that such workspaces take together [default: 20GiB]
