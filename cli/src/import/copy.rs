@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use clap::Args;
+use millrace_flow::diagnostic::Diagnostic;
 use millrace_flow::{names, time};
 use millrace_formats::Bundle;
 use millrace_formats::import::{Finding, FlowReport, ImportReport, Level};
@@ -110,13 +111,7 @@ async fn copy_all(
             let message = format!("it is not copied, or not all of it: {}", failure.message);
             report.findings.push(Finding::new(Level::Unsupported, name, 0, message));
             for mistake in failure.diagnostics {
-                let file = format!("{name}/{}", mistake.file);
-                report.findings.push(Finding::new(
-                    Level::Unsupported,
-                    &file,
-                    mistake.line,
-                    mistake.message,
-                ));
+                report.findings.push(finding_in(name, Level::Unsupported, mistake));
             }
         }
     }
@@ -208,14 +203,8 @@ impl Copier<'_> {
                 self.team.pause_schedule(schedule.id).await?;
             }
         }
-        report.findings.extend(deployed.diagnostics.into_iter().map(|warning| {
-            Finding::new(
-                Level::Note,
-                &format!("{name}/{}", warning.file),
-                warning.line,
-                warning.message,
-            )
-        }));
+        let warnings = deployed.diagnostics.into_iter();
+        report.findings.extend(warnings.map(|warning| finding_in(name, Level::Note, warning)));
         Ok(())
     }
 }
@@ -242,4 +231,11 @@ fn edited_keys(job: Value) -> Vec<String> {
         [file, edited].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()),
     );
     keys.into_iter().filter(|key| file[key] != edited[key]).cloned().collect()
+}
+
+fn finding_in(project: &str, level: Level, found: Diagnostic) -> Finding {
+    match found.file.as_str() {
+        "." => Finding::new(level, project, 0, found.message),
+        file => Finding::new(level, &format!("{project}/{file}"), found.line, found.message),
+    }
 }

@@ -34,8 +34,12 @@ pub fn show(diagnostics: &[Diagnostic], project: Option<&Path>) -> String {
             }
             let label = style(format!("{severity}:")).for_stderr().bold();
             let label = if *severity == Severity::Error { label.red() } else { label.yellow() };
-            let place = style(format!("{}:{line}:", inert(file))).for_stderr().bold();
-            text += &format!("{place} {label} {}\n", inert_lines(message));
+            // `.` is the project as a whole, which has no lines.
+            if file != "." {
+                text +=
+                    &format!("{} ", style(format!("{}:{line}:", inert(file))).for_stderr().bold());
+            }
+            text += &format!("{label} {}\n", inert_lines(message));
             if let Some(source) = source.get((*line as usize).wrapping_sub(1)) {
                 text += &format!("{} {source}\n", style(format!("{line:>5} |")).for_stderr().dim());
             }
