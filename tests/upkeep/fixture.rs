@@ -7,15 +7,42 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{files_in, rows_in, sweep, url_of};
+use super::{back_up, files_in, restored, rows_in, sweep, url_of};
 use crate::harness::{Api, Database, Server, Site};
 
 pub const PASSWORD: &str = "a long password";
 
 pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures")
+}
+
+fn releases() -> Vec<PathBuf> {
+    let entries = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
+    let folders = Vec::from_iter(entries.filter(|path| path.is_dir()));
+    let this = env!("CARGO_PKG_VERSION");
+    assert!(folders.iter().any(|it| it.ends_with(this)), "make the fixture of {this}");
+    folders
+}
+
+#[test]
+fn the_data_folder_of_each_release_opens_whole() {
+    for fixture in releases() {
+        read_and_work_with(&fixture, &open(&fixture));
+    }
+}
+
+#[test]
+#[ignore = "needs $MILLRACE_TEST_POSTGRES"]
+fn the_data_folder_of_each_release_moves_whole_to_postgres() {
+    for fixture in releases() {
+        let mut server = open(&fixture);
+        server.stop(Signal::TERM);
+        let moved = restored(&back_up(&server, &[]), Database::postgres(), &["--moved"]);
+        read_and_work_with(&fixture, &moved);
+    }
 }
 
 /// A server on a copy of the fixture's data folder.

@@ -57,18 +57,14 @@ const UNSTEADY: [&str; 10] = [
 #[test]
 fn a_fixture_can_be_made_of_this_version() {
     let scratch = Site::new();
-    let folder = match std::env::var("MILLRACE_WRITE_FIXTURE") {
-        Ok(release) => {
-            fixtures().join(Path::new(&release).file_name().expect("a release's number"))
-        }
-        Err(_) => scratch.path("fixture"),
-    };
+    let wanted = std::env::var_os("MILLRACE_WRITE_FIXTURE");
+    let folder = wanted.map_or_else(|| scratch.path("fixture"), |name| fixtures().join(name));
+    assert!(!folder.exists(), "{} is there already", folder.display());
     let mut first = Server::on_sqlite();
     first.stop(Signal::TERM);
     let mut server = restored(&back_up(&first, &[]), Database::sqlite(), &["--moved"]);
     let mut known = furnish(&server);
     server.stop(Signal::TERM);
-    _ = fs::remove_dir_all(&folder);
     save(&server, &folder.join("data"));
     known["answers"] = record_answers(&open(&folder)).into();
     fs::write(folder.join("answers.json"), format!("{known:#}\n")).unwrap();

@@ -249,8 +249,8 @@ fn the_tables_that_only_grow_are_thinned(server: Server) {
     let installation = Api { base: format!("{}/api/v1", server.url), ..server.operator() };
     keep(&installation, json!({ "runs": AT_ONCE, "reruns": AT_ONCE, "audit": AT_ONCE }));
     sweep(&installation, json!({}));
-    assert_has!(start().refused(410), "retention removed run 1");
     assert_eq!(team.get("/audit").items().len(), 2, "the newest entry, and that of the sweep");
+    assert_has!(start().refused(410), "retention removed run 1");
     keep(&team, json!({ "results": AT_ONCE }));
     (0..2).for_each(|_| drop(sweep(&installation, json!({}))));
     for gone in [
