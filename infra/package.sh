@@ -26,7 +26,7 @@ install -m 0755 "$binary" "$stage/millrace"
 "$binary" completions zsh >"$stage/completions/_millrace"
 "$binary" completions fish >"$stage/completions/millrace.fish"
 # Only what is committed, so that nothing lying in the checkout is shipped.
-git -C "$root" archive HEAD LICENSE README.md docs examples infra |
+git -C "$root" archive HEAD LICENSE README.md CHANGELOG.md ARCHITECTURE.md docs examples infra |
     tar -x -C "$stage"
 
 # The same binary and commit give the same bytes.
