@@ -156,7 +156,7 @@ fn mail_arrives_at_a_real_server() {
     };
     inbox.delete("/api/v1/messages");
     let flow = |subject: &str| {
-        let with = json!({ "connection": "mail", "to": ["bo@example.test"], "bcc": "cy@example.test", "subject": subject, "body": "好\n.\nend" });
+        let with = json!({ "connection": "mail", "to": ["bo@example.test"], "cc": "di@example.test", "bcc": "cy@example.test", "subject": subject, "body": "好\n.\nend" });
         format!("notify: {{ succeeded: [mail] }}\njobs: {{ a: {{ type: email, with: {with} }} }}")
     };
 
@@ -166,12 +166,17 @@ fn mail_arrives_at_a_real_server() {
     let [mail] = &mail_about(&inbox, "")[..] else { panic!("expected the job's mail alone") };
     assert_has!(mail["Subject"], "本地");
     assert_eq!(mail["To"][0]["Address"], "bo@example.test");
+    assert_eq!(mail["Cc"][0]["Address"], "di@example.test");
     assert_eq!(mail["Bcc"][0]["Address"], "cy@example.test");
     assert!(!mail["Bcc"].to_string().contains("eve"), "{mail}");
     assert_has!(
         inbox.get("/api/v1/message/latest").ok()["Text"].as_str().unwrap(),
         "好\r\n.\r\nend"
     );
+    let page = "jobs: { a: { type: email, with: { connection: mail, subject: page, body: <b>好</b>, html: true } } }";
+    site.write("shop/nightly.flow.yaml", page);
+    site.millrace(&["run", "shop", "--connection", &format!("mail={connection}")]).exits(0);
+    assert_has!(inbox.get("/api/v1/message/latest").ok()["HTML"].as_str().unwrap(), "<b>好</b>");
 
     let mut server = Server::start(Database::sqlite());
     allowing_loopback(&mut server);

@@ -88,13 +88,19 @@ fn manifest(control: Control) -> Manifest {
                     "minItems": 1,
                     "description": "An address or a list of them; the connection's if left out",
                 },
+                "cc": {
+                    "type": ["string", "array"],
+                    "items": { "type": "string" },
+                    "description": "As `to`, for those who get a copy",
+                },
                 "bcc": {
                     "type": ["string", "array"],
                     "items": { "type": "string" },
                     "description": "As `to`, for those whom the mail does not name",
                 },
                 "subject": text("One line"),
-                "body": text("Plain text"),
+                "body": text("Plain text, unless `html` is true"),
+                "html": { "type": "boolean", "description": "Whether `body` is HTML" },
             }),
         ),
         Control::Flow => (

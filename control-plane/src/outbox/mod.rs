@@ -50,7 +50,11 @@ pub struct Mail {
     /// In place of the connection's, unless empty.
     pub to: Vec<String>,
     #[serde(default)]
+    pub cc: Vec<String>,
+    #[serde(default)]
     pub bcc: Vec<String>,
+    #[serde(default)]
+    pub is_html: bool,
 }
 
 /// What is to be sent to one target.

@@ -1,4 +1,4 @@
-//! Handing plain-text mail to an SMTP server.
+//! Handing mail to an SMTP server.
 
 use lettre::Message;
 use lettre::message::header::ContentType;
@@ -83,13 +83,17 @@ impl Relay {
         let to = Some(own.unwrap_or(&self.to)).filter(|to| !to.is_empty());
         // The same for every attempt, so that a mailbox can drop a repeat.
         let (created, domain) = (alert.created_at.as_millisecond(), self.from.email.domain());
+        let is_html = record.mail.as_ref().is_some_and(|mail| mail.is_html);
         let mut message = Message::builder()
             .from(self.from.clone())
             .message_id(Some(format!("<millrace.{}.{created}@{domain}>", alert.id)))
             .subject(one_line(&alert.subject))
-            .header(ContentType::TEXT_PLAIN);
+            .header(if is_html { ContentType::TEXT_HTML } else { ContentType::TEXT_PLAIN });
         for address in to.ok_or("there is no one to send it to; give `to`")? {
             message = message.to(Mailbox::new(None, address.parse()?));
+        }
+        for address in record.mail.iter().flat_map(|mail| &mail.cc) {
+            message = message.cc(Mailbox::new(None, address.parse()?));
         }
         for address in record.mail.iter().flat_map(|mail| &mail.bcc) {
             message = message.bcc(Mailbox::new(None, address.parse()?));

@@ -141,8 +141,12 @@ impl Scheduler {
         if to.is_empty() && with.contains_key("to") {
             return Err(Error::invalid("`to` holds no address"));
         }
-        let bcc = recipients(with.get("bcc").filter(|it| **it != ""));
-        let bcc = bcc.map_err(|why| Error::invalid(why.replace("`to`", "`bcc`")))?;
+        let copies = |key: &str| {
+            let all = recipients(with.get(key).filter(|it| **it != ""));
+            all.map_err(|why| Error::invalid(why.replace("`to`", &format!("`{key}`"))))
+        };
+        let is_html = setting::<bool>(with, "html")?.unwrap_or_default();
+        let mail = Mail { job, to, cc: copies("cc")?, bcc: copies("bcc")?, is_html };
         let notice = Notice {
             flow: FlowId::clone(&live.flow),
             run: Some(id),
@@ -154,8 +158,7 @@ impl Scheduler {
         if notice.body.len() > LONGEST_MAIL {
             return Err(Error::invalid("`body` may have at most 1 MiB"));
         }
-        let mail =
-            self.put_in_outbox(&notice, Some(&name), &notice.body, Some(Mail { job, to, bcc }));
+        let mail = self.put_in_outbox(&notice, Some(&name), &notice.body, Some(mail));
         self.change_run(id, |live, _| {
             live.place(job).awaited = Some(Box::new(Awaited::Mail(mail)));
             live.run.await_event(job, format!("waits for `{name}` to accept the mail"));

@@ -11,24 +11,28 @@ use crate::oozie::expression::{Scope, call, map};
 /// Names the team's SMTP connection, if that is not `mail`.
 const MAIL_CONNECTION: &str = "millrace.mail.connection";
 
+/// Any `charset` is passed over, as all mail is sent in UTF-8 and says so.
+fn is_html(content_type: &str) -> Result<bool, String> {
+    match content_type.split(';').next().unwrap_or_default().trim().to_lowercase().as_str() {
+        "" | "text/plain" => Ok(false),
+        "text/html" => Ok(true),
+        _ => Err("<content_type> takes text/plain or text/html".into()),
+    }
+}
+
 impl Action<'_, '_, '_> {
     pub(super) fn email(&mut self) -> &'static str {
         let body = self.body;
         body.allow("to cc bcc subject body content_type attachment", self.reader.report());
-        for at in body.children.iter().filter(|it| !it.text.is_empty()) {
-            match at.name.as_str() {
-                "attachment" => self.reader.error(at, "<attachment> is not supported in <email>"),
-                "cc" => self.reader.warning(at, "the addresses of <cc> are added to <to>"),
-                "content_type" if at.text != "text/plain" => {
-                    self.reader.warning(at, "the mail is sent as text/plain");
-                }
-                _ => {}
-            }
+        let filled = |name| body.child(name).filter(|it| !it.text.is_empty());
+        if let Some(at) = filled("attachment") {
+            self.reader.error(at, "<attachment> is not supported in <email>");
         }
-        let mut to = self.required("to");
-        to.push_literal(",");
-        to.push(&self.optional("cc").unwrap_or_default());
-        for (key, list) in [("to", Some(to)), ("bcc", self.optional("bcc"))] {
+        let is_html =
+            filled("content_type").and_then(|at| self.reader.parsed(at, &at.text, is_html));
+        self.set("html", is_html.filter(|it| *it));
+        let (to, cc, bcc) = (self.required("to"), self.optional("cc"), self.optional("bcc"));
+        for (key, list) in [("to", Some(to)), ("cc", cc), ("bcc", bcc)] {
             let Some(list) = list else { continue };
             let all = self.reader.value(body, &call("addresses", [list.expression()]), &list.uses);
             self.set(key, all);

@@ -20,6 +20,12 @@ fn what_cannot_be_honoured_is_an_error_on_its_line() {
             "<attachment>",
         ),
         (
+            one_action(
+                "<email><to>a@b</to><subject/><body/><content_type>a/b</content_type></email>",
+            ),
+            "text/plain or text/html",
+        ),
+        (
             one_action("<hive><query>q</query><argument>-e</argument></hive>"),
             "`-e` is not supported",
         ),
