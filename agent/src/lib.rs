@@ -33,6 +33,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use crate::account::own_name;
 use crate::areas::Areas;
 use crate::attempt::{Journals, OwedLogs, UPLOADS_AT_ONCE};
 pub use crate::config::{Config, Limits};

@@ -7,7 +7,7 @@ use anyhow::Context;
 use millrace_flow::job_type::Manifest;
 use millrace_flow::names;
 use millrace_formats::oozie::{self, Submission};
-use millrace_formats::{Bundle, JobTypes, Project, plugin};
+use millrace_formats::{Bundle, JobTypes, Project, crontab, plugin};
 use millrace_protocol::api::Deployed;
 use millrace_protocol::client::TeamClient;
 
@@ -58,6 +58,9 @@ fn zip(source: PathBuf, target: PathBuf, submission: &Submission) -> Outcome<Pat
     if oozie::recognises(&mut bundle) {
         submission.write_zip(&mut bundle, &target)?;
         return Ok(target);
+    } else if crontab::recognises(&bundle) {
+        crontab::write_zip(&mut bundle, &target)?;
+        return Ok(target);
     } else if bundle.is_zip() {
         return Ok(source);
     }
@@ -68,6 +71,7 @@ fn zip(source: PathBuf, target: PathBuf, submission: &Submission) -> Outcome<Pat
 /// As Oozie's client does, it names the Unix user.
 pub fn submission(params: &Params) -> Submission {
     let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let user = user.or_else(|| Some(millrace_agent::own_name()));
     Submission { properties: params.pairs().iter().cloned().collect(), user, is_whole: false }
 }
 

@@ -28,6 +28,31 @@ fn a_crontab_and_its_import_both_run_as_cron_would() {
 }
 
 #[test]
+fn a_run_waits_for_what_its_command_left_in_the_background() {
+    let site = Site::new();
+    // It outlasts the time that a job's leftovers are given.
+    site.write("start.sh", "(sleep 3; echo late >said) >/dev/null 2>&1 &\necho early; exit 3");
+    site.write("crontab", "@daily sh start.sh");
+    let run = site.millrace(&["run", "crontab"]).exits(1);
+    let said = format!("{}{}", run.stdout, run.stderr);
+    assert_has!(said, "| early");
+    assert_has!(said, "exited with status 3");
+    assert!(site.path("said").exists());
+}
+
+#[test]
+fn a_crontab_keeps_the_zone_of_the_host_that_deploys_it() {
+    let server = Server::on_sqlite();
+    let (team, site) = (server.team("sales"), &server.site);
+    team.pool("main");
+    site.write("host.cron", "MILLRACE_POOL=main\n30 2 * * * ./backup.sh");
+    let mut command = site.command(&["deploy", "host.cron"]);
+    command.env("MILLRACE_SERVER", &server.url).env("MILLRACE_TOKEN", &team.token);
+    site.spawn(command.env("TZ", "Pacific/Auckland"), "").finish().exits(0);
+    assert_eq!(team.get("/schedules").items()[0]["timezone"], "Pacific/Auckland");
+}
+
+#[test]
 fn a_deployed_crontab_has_a_schedule_for_each_line() {
     let server = Server::on_sqlite();
     let (team, _agent) = server.team_with_agent();

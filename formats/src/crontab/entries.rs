@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::syntax::{self, Line};
 use super::{is_system_path, naming, times};
-use crate::azkaban::host_zone;
 use crate::files::is_utf16;
 use crate::import::text::{holds_password, literal, password_advice};
 use crate::import::{Finding, Level, Translated, Translation};
@@ -16,16 +15,26 @@ use crate::import::{Finding, Level, Translated, Translation};
 const FORMAT: &str = "MILLRACE_CRONTAB";
 const POOL: &str = "MILLRACE_POOL";
 const USUAL_SHELL: &str = "/bin/sh";
-/// Only the job's host knows the home folder of the job's user.
-const GO_HOME: &str = "cd || exit; ";
+/// Starts the script that runs a command. Only the job's host knows the home folder of its user.
+/// All that the command starts inherits a pipe as file 7, and `$(` waits until that is closed, since
+/// what is still in the background when a job ends is killed.
+const BEFORE: &str = "cd || exit; exec 6>&1; exit $(";
+const COMMAND: &str = r#""$0" -c "$1" 7>&1 >&6 6>&-; echo $?)"#;
+const FEED: &str = r#"printf %s "$2" | "#;
 
-pub fn read(file: &str, bytes: &[u8], names: &mut HashSet<String>, into: &mut Translation) {
+/// `zone` is that of lines with no `CRON_TZ`.
+pub fn read(
+    (file, bytes): (&str, &[u8]),
+    zone: &str,
+    names: &mut HashSet<String>,
+    into: &mut Translation,
+) {
     if is_utf16(bytes) {
         let message = "this file is UTF-16; save it as UTF-8";
         return into.findings.push(Finding::new(Level::Unsupported, file, 1, message));
     }
     let has_users = is_system_path(file) || syntax::lines(bytes).any(|(it, _)| implies_users(&it));
-    let mut table = Table { file, has_users, zone: host_zone(), ..Table::default() };
+    let mut table = Table { file, has_users, usual_zone: zone, ..Table::default() };
     let mut comments = Vec::new();
     for (line, number) in syntax::lines(bytes) {
         let finding = |level, message: String| Finding::new(level, file, number, message);
@@ -78,7 +87,8 @@ struct Entry<'a> {
 struct Table<'a> {
     file: &'a str,
     has_users: bool,
-    zone: String,
+    usual_zone: &'a str,
+    zone: Option<&'a str>,
     pool: Option<String>,
     mail: Vec<String>,
     /// What each variable that is set changes for the entries below it.
@@ -100,8 +110,9 @@ impl<'a> Table<'a> {
                 return Ok(());
             }
             ("CRON_TZ", _) => {
-                self.zone = if value.is_empty() { host_zone() } else { value.to_owned() };
-                return time::zone(&self.zone).map(drop).inspect_err(|_| self.zone = host_zone());
+                self.zone = Some(value).filter(|it| !it.is_empty());
+                let known = self.zone.map(time::zone).transpose();
+                return known.map(drop).inspect_err(|_| self.zone = None);
             }
             ("MAILTO", _) => self.set_mail(value),
             ("SHELL", "") => return Err("`SHELL` must name a shell".into()),
@@ -178,7 +189,7 @@ impl<'a> Table<'a> {
         let job = mistakes.is_empty().then(|| self.job(user, &command, input));
         mistakes.into_iter().for_each(|mistake| say(Level::Unsupported, mistake));
 
-        let timezone = self.zone.clone();
+        let timezone = self.zone.unwrap_or(self.usual_zone).to_owned();
         let mail = (!self.mail.is_empty()).then(|| (Occasion::Failed, self.mail.clone()));
         let flow = Flow {
             name,
@@ -203,15 +214,9 @@ impl<'a> Table<'a> {
     /// A list, because text would go to a shell that stops at the first failure.
     fn job(&self, user: &str, command: &str, input: Option<String>) -> Job {
         let shell = self.env.get("SHELL").copied().unwrap_or(USUAL_SHELL);
-        let script = match input {
-            None => format!("{GO_HOME}{command}"),
-            Some(_) => format!(r#"{GO_HOME}printf %s "$2" | "$0" -c "$1""#),
-        };
-        let argv = match &input {
-            None => vec![shell, "-c", &script],
-            Some(input) => vec![USUAL_SHELL, "-c", &script, shell, command, input],
-        };
-        let argv = Vec::from_iter(argv.into_iter().map(literal));
+        let script = [BEFORE, if input.is_some() { FEED } else { "" }, COMMAND].concat();
+        let argv = [USUAL_SHELL, "-c", &script, shell, command].into_iter().chain(input.as_deref());
+        let argv = Vec::from_iter(argv.map(literal));
         Job {
             name: "command".into(),
             job_type: "command".into(),

@@ -6,15 +6,19 @@ mod syntax;
 mod times;
 
 use std::collections::HashSet;
+use std::path::Path;
 
-use millrace_flow::Flow;
 use millrace_flow::diagnostic::Diagnostic;
+use millrace_flow::{Flow, time};
 
+use crate::azkaban::{self, host_zone};
 use crate::import::{Finding, Level, Translation};
 use crate::report::error;
-use crate::{Bundle, JobTypes, Report};
+use crate::{Bundle, JobTypes, Report, native};
 
 const RECOGNISED: &str = "a file named crontab, *.crontab or *.cron, or one in a folder cron.d";
+/// Carries the zone of the host that deploys a crontab, which a server's may differ from.
+const ZONE_FILE: &str = ".crontab-zone";
 
 /// `path` has `/` between folders.
 pub(crate) fn is_crontab(path: &str) -> bool {
@@ -35,11 +39,35 @@ fn files(bundle: &Bundle) -> Vec<String> {
     bundle.files().filter(|path| is_crontab(path)).map(str::to_owned).collect()
 }
 
-fn read(bundle: &mut Bundle, files: Vec<String>) -> Result<Translation, Diagnostic> {
-    let (mut translation, mut names) = (Translation::default(), HashSet::new());
-    for file in &files {
-        entries::read(file, &bundle.read(file)?, &mut names, &mut translation);
+/// Whether the bundle's flows are those of its crontabs.
+pub fn recognises(bundle: &Bundle) -> bool {
+    bundle.files().any(is_crontab)
+        && !azkaban::recognises(bundle)
+        && bundle.files().all(|file| native::flow_name(file).is_none())
+}
+
+/// Writes a zip in which any server finds the times that this host does.
+pub fn write_zip(bundle: &mut Bundle, zip: &Path) -> Result<(), Diagnostic> {
+    let zone = usual_zone(bundle)?;
+    bundle.write_zip_with(zip, Some((ZONE_FILE, zone.as_bytes())))
+}
+
+fn usual_zone(bundle: &mut Bundle) -> Result<String, Diagnostic> {
+    if bundle.size(ZONE_FILE).is_none() {
+        return Ok(host_zone());
     }
+    let zone = String::from_utf8_lossy(&bundle.read(ZONE_FILE)?).trim().to_owned();
+    time::zone(&zone).map_err(|cause| error(ZONE_FILE, 1, cause))?;
+    Ok(zone)
+}
+
+fn read(bundle: &mut Bundle, mut files: Vec<String>) -> Result<Translation, Diagnostic> {
+    let (mut translation, mut names) = (Translation::default(), HashSet::new());
+    let zone = usual_zone(bundle)?;
+    for file in &files {
+        entries::read((file, &bundle.read(file)?), &zone, &mut names, &mut translation);
+    }
+    files.push(ZONE_FILE.into());
     Ok(Translation { replaced: files, ..translation })
 }
 

@@ -14,8 +14,10 @@ fn flows(text: &str) -> Vec<Flow> {
     check(&[("crontab", text)], &[]).flows
 }
 
+/// The shell, the command, and any input.
 fn argv(flow: &Flow) -> Value {
-    template::fill(&flow.jobs[0].with, &Context::default()).0.unwrap()["run"].clone()
+    let with = template::fill(&flow.jobs[0].with, &Context::default()).0.unwrap();
+    with["run"].as_array().unwrap()[3..].into()
 }
 
 #[test]
@@ -25,8 +27,8 @@ fn variables_hold_for_the_lines_below_them() {
                 30 2 * * mon-fri A=b second # x\nMAILTO=\"\"\n0 0 1 * * third";
     let read = check(&[("crontab", text)], &[("crontab:5: warning", "when a run fails")]).flows;
     let [first, second, third] = &read[..] else { panic!("{read:#?}") };
-    assert_eq!(argv(first), json!(["/bin/sh", "-c", "cd || exit; first"]));
-    assert_eq!(argv(second), json!(["/bin/bash", "-c", "cd || exit; A=b second # x"]));
+    assert_eq!(argv(first), json!(["/bin/sh", "first"]));
+    assert_eq!(argv(second), json!(["/bin/bash", "A=b second # x"]));
     assert!(first.jobs[0].env.is_empty() && first.pool.is_none() && third.notify.is_empty());
     assert_eq!(
         json!(second.jobs[0].env),
@@ -124,10 +126,7 @@ proptest! {
         let parts = [&command].into_iter().chain(&input).map(|part| part.replace('%', "\\%"));
         let line = ["5", "4", "*", "*", "*", &Vec::from_iter(parts).join("%")].join(&gap);
         let argv = argv(&flows(&format!("{start}{line}{end}"))[0]);
-        if input.is_empty() {
-            prop_assert_eq!(&argv[2], &format!("cd || exit; {command}"));
-        } else {
-            prop_assert_eq!([&argv[4], &argv[5]], [&command, &(input.join("\n") + "\n")]);
-        }
+        let input = (!input.is_empty()).then(|| input.join("\n") + "\n");
+        prop_assert_eq!(argv, Value::from_iter(["/bin/sh".to_owned(), command].into_iter().chain(input)));
     }
 }
