@@ -40,10 +40,12 @@ fn a_portal_runs_a_model_once_or_on_a_schedule_and_kills_it() {
          <name-node>${{nameNode}}</name-node><master>${{master}}</master><mode>${{mode}}</mode>\
          <name>model</name><class>{class}</class><jar>${{appPath}}/lib/job.jar</jar>\
          <spark-opts>${{sparkJobOpts}} --conf spark.test.own=${{day}}</spark-opts>\
-         <arg>${{site}}/result</arg><arg>${{site}}/${{gate}}</arg></spark>"
+         <arg>${{site}}/result</arg><arg>${{site}}/${{gate}}</arg>\
+         <file>../common/model.conf</file></spark>"
     );
     write_workflow(site, "models/7", &[action("a", &spark, "end", "fail")]);
     site.write("models/7/coordinator.xml", COORDINATOR);
+    site.write("models/common/model.conf", "depth=3");
     site.write("models/7/lib/job.jar", std::fs::read(site.path("shop/job.jar")).unwrap());
     let folder = format!("/{}", millrace_protocol::random_hex(8));
     let root = service("HDFS") + &folder;

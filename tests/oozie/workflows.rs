@@ -51,6 +51,18 @@ fn a_decision_follows_what_a_script_printed() {
 }
 
 #[test]
+fn a_script_in_lib_needs_no_exec_bit_and_the_user_no_variable() {
+    let site = Site::new();
+    site.write("app/lib/say.sh", "echo user=$1");
+    let say =
+        "<shell><exec>say.sh</exec><argument>${wf:user()}</argument><capture-output/></shell>";
+    write_workflow(&site, "app", &[action("a", say, "end", "fail")]);
+    let mut command = site.command(&["run", "app", "--json"]);
+    let run = site.spawn(command.env_remove("USER").env_remove("LOGNAME"), "").finish().exits(0);
+    assert_eq!(run.job("a")["outputs"]["user"], millrace_agent::own_name());
+}
+
+#[test]
 fn the_result_comes_from_the_node_that_a_handler_leads_to() {
     let site = Site::new();
     for (last, status) in [("end", 0), ("fail", 1)] {

@@ -14,6 +14,7 @@ use serde_json::Value;
 pub use self::datasets::{MOST_INSTANCES, fill_uri};
 pub use self::text::{expand, path_of};
 pub use self::times::Time;
+pub use self::words::link_name;
 use crate::java;
 use crate::names::excerpt;
 

@@ -16,6 +16,7 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Option<Answer> {
         ("addresses", []) => {
             Ok(text_of(first).split(',').map(str::trim).filter(|it| !it.is_empty()).collect())
         }
+        ("link name", []) => Ok(link_name(&text_of(first)).into()),
         ("quote", []) => Ok(format!("'{}'", text_of(first).replace('\'', r"'\''")).into()),
         ("sqoop", [settings]) => {
             let words = texts(first);
@@ -27,6 +28,11 @@ pub(super) fn apply(name: &str, arguments: &[Value]) -> Option<Answer> {
         ("spark", [part, base]) => spark(&text_of(first), &text_of(part), base),
         _ => return None,
     })
+}
+
+/// What a `<file>`, which is `PATH` or `PATH#NAME`, is called in the working folder.
+pub fn link_name(file: &str) -> &str {
+    file.rsplit(['/', '#']).next().unwrap_or(file)
 }
 
 /// Cuts at blanks that are outside double quotes, and before text that `starts_part`.

@@ -5,22 +5,25 @@ mod fs;
 mod programs;
 mod scripts;
 mod served;
+mod spark;
 
 use indexmap::IndexMap;
 use jiff::SignedDuration;
 use millrace_flow::model::{FailureEffect, RetryPolicy};
 use millrace_flow::names::excerpt;
-use millrace_flow::{Job, template};
+use millrace_flow::{Job, el, template};
 use serde_json::{Value, json};
 
 use super::AS_IN_OOZIE;
-use super::expression::Text;
+use super::expression::{Text, call};
 use super::paths::{is_absolute, join, seen_from};
 use super::reader::Reader;
 use super::xml::Element;
 use crate::import::text::{literal, quoted};
 
 const SETTINGS: &str = "job-tracker resource-manager name-node job-xml configuration launcher";
+/// In Oozie they find the application's jars, such as a JDBC driver, on the launcher's class path.
+const HADOOP_CLIENTS: [&str; 4] = ["sqoop", "distcp", "hive", "pig"];
 
 /// What every action of a workflow starts from.
 pub struct Globals<'x> {
@@ -118,6 +121,14 @@ fn templates(texts: &[Text]) -> Value {
     texts.iter().map(Text::template).collect()
 }
 
+/// What a `<file>` is called in the working folder.
+fn link_of(file: Text) -> Text {
+    match file.as_literal() {
+        Some(written) => el::link_name(written).into(),
+        None => Text::of_code(call("link name", [file.expression()]), file.uses),
+    }
+}
+
 impl Action<'_, '_, '_> {
     fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.job.with.insert(key.into(), value.into());
@@ -184,10 +195,39 @@ impl Action<'_, '_, '_> {
         }
         let folder = Some(&self.reader.folder).filter(|it| !it.is_empty());
         self.steps.push(json!(["enter", literal(folder.map_or(".", String::as_str))]));
+        self.link_program();
         for at in body.children.iter().filter(|it| it.name == "file" || it.name == "archive") {
             self.link(at);
         }
+        if HADOOP_CLIENTS.contains(&body.name.as_str()) {
+            let jars = Vec::from_iter(self.jars().iter().map(Text::template)).join(":");
+            self.job.env.extend((!jars.is_empty()).then(|| ("HADOOP_CLASSPATH".into(), jars)));
+        }
         self.settings()
+    }
+
+    /// Oozie makes each file of `lib` executable, as only the step `file` does here.
+    fn link_program(&mut self) {
+        let Some(program) = self.optional("exec") else { return };
+        let program = self.reader.preview(&program).unwrap_or_default();
+        let in_lib = join("lib", &program);
+        if self.reader.app.find_file(&in_lib, &self.reader.folder, false).is_some() {
+            self.steps.push(json!(["file", literal(&in_lib), ""]));
+        }
+    }
+
+    /// What Oozie puts on the launcher's class path.
+    fn jars(&mut self) -> Vec<Text> {
+        let (body, mut jars) = (self.body, Vec::new());
+        for at in body.children.iter().filter(|it| it.name == "file" || it.name == "archive") {
+            let text = self.reader.text(at);
+            let known = self.reader.preview(&text).unwrap_or_else(|_| at.text.clone());
+            jars.extend((known.ends_with(".jar") || known.ends_with('}')).then(|| link_of(text)));
+        }
+        let lib = join(&self.reader.folder, "lib") + "/";
+        let is_jar = |file: &str| file.starts_with(&lib) && file.ends_with(".jar");
+        jars.extend(self.reader.app.bundle.files().any(is_jar).then(|| "lib/*".into()));
+        jars
     }
 
     fn link(&mut self, at: &Element) {

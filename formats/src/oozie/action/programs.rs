@@ -4,16 +4,14 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{Action, for_hadoop, templates};
-use crate::import::text::quoted;
-use crate::oozie::expression::{Text, Uses, call, list, map};
-use crate::oozie::paths::{join, seen_from};
+use crate::oozie::expression::{Text, Uses, call, list};
 
-const SPLIT: &str = "split into arguments";
+pub(super) const SPLIT: &str = "split into arguments";
 /// Made by the step `configuration`.
 const SETTINGS_FILE: &str = ".action.xml";
 const OUTPUT_FILE: &str = ".output.properties";
 
-fn uses_of<'t>(texts: impl IntoIterator<Item = &'t Text>) -> Uses {
+pub(super) fn uses_of<'t>(texts: impl IntoIterator<Item = &'t Text>) -> Uses {
     let mut uses = Uses::default();
     texts.into_iter().for_each(|text| uses.add(&text.uses, true));
     uses
@@ -66,7 +64,9 @@ impl Action<'_, '_, '_> {
         self.capture(OUTPUT_FILE);
         let class = self.required("main-class");
         self.set("class", class.template());
-        self.set("classpath", json!([".", "./*"]));
+        // Other jars come last, so that an old one beside the workflow hides no class of `lib`.
+        let classpath = [vec![".".into()], self.jars(), vec!["./*".into()]].concat();
+        self.set("classpath", templates(&classpath));
         self.set("hadoop_classpath", true);
         let mut options = self.each("java-opt");
         options.push(format!("-Doozie.action.conf.xml={SETTINGS_FILE}").as_str().into());
@@ -84,79 +84,6 @@ impl Action<'_, '_, '_> {
         let arguments = self.each("arg");
         self.set("args", templates(&arguments));
         "java"
-    }
-
-    pub(super) fn spark(&mut self) -> &'static str {
-        let settings = self.launch("master mode name class jar spark-opts arg");
-        let (jar, folder) = (self.required("jar"), self.reader.folder.clone());
-        // The working folder is two below the workspace, and has links to what is in the app's.
-        let spell = |file: &str| match seen_from(&folder, file) {
-            outside if outside.starts_with("../") => format!("../../{file}"),
-            inside => inside,
-        };
-        self.body.child("jar").inspect(|at| self.warn_if_absent(at, &jar));
-        let app = self.reader.local_copy(&jar, spell).unwrap_or_else(|| jar.clone());
-        self.set("app", app.template());
-        for key in ["name", "class"] {
-            let value = self.optional(key).map(|it| it.template());
-            self.set(key, value);
-        }
-        let arguments = self.each("arg");
-        self.set("args", templates(&arguments));
-
-        self.note_parsed_again("spark-opts", SPLIT);
-        let options = self.optional("spark-opts").unwrap_or_default();
-        let place = ["master", "mode"].map(|key| Some((key.to_owned(), self.optional(key)?)));
-        let place = Vec::from_iter(place.into_iter().flatten());
-        let conf = Vec::from_iter(for_hadoop(settings).map(|(name, value)| {
-            (if name.starts_with("spark.") { name } else { format!("spark.hadoop.{name}") }, value)
-        }));
-        let lists = self.shipped_files(&jar);
-        let at = self.body.child("spark-opts").unwrap_or(self.body);
-        for (key, base) in [
-            ("master", &place),
-            ("deploy_mode", &place),
-            ("properties_file", &Vec::new()),
-            ("conf", &conf),
-            ("options", &lists),
-        ] {
-            let uses = uses_of(base.iter().map(|it| &it.1).chain([&options]));
-            let base = map(base.iter().map(|(name, value)| (name, value.expression())));
-            let value = self.reader.value(
-                at,
-                &call("spark", [options.expression(), quoted(key), base]),
-                &uses,
-            );
-            self.set(key, value);
-        }
-        "spark"
-    }
-
-    /// Oozie hands Spark the application's `lib` and each `<file>` and `<archive>`.
-    fn shipped_files(&mut self, app: &Text) -> Vec<(String, Text)> {
-        let app = self.reader.preview(app).unwrap_or_default();
-        let lib = join(&self.reader.folder, "lib") + "/";
-        let in_lib = self.reader.app.bundle.files().filter_map(|file| file.strip_prefix(&lib));
-        let in_lib = in_lib.filter(|it| !it.contains('/') && app.rsplit('/').next() != Some(it));
-        let mut lists = IndexMap::<String, Text>::new();
-        let mut add = |option: &str, item: &Text| {
-            let list =
-                lists.entry(option.into()).and_modify(|it| it.push_literal(",")).or_default();
-            list.push(item);
-        };
-        in_lib.for_each(|it| {
-            add(if it.ends_with(".jar") { "--jars" } else { "--files" }, &it.into())
-        });
-        for at in self.body.children.iter().filter(|it| it.name == "file" || it.name == "archive") {
-            let text = self.reader.text(at);
-            let is_in_project = self.reader.preview(&text).is_ok_and(|it| !it.contains(":/"));
-            let item = match text.split_once('#') {
-                Some((_, link)) if at.name == "file" && is_in_project => link,
-                _ => text,
-            };
-            add(&format!("--{}s", at.name), &item);
-        }
-        lists.into_iter().collect()
     }
 
     pub(super) fn sqoop(&mut self) -> &'static str {

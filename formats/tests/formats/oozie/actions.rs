@@ -52,6 +52,59 @@ fn spark_opts_are_cut_at_each_option_whether_written_out_or_in_a_property() {
 }
 
 #[test]
+fn spark_is_handed_each_file_by_a_path_that_it_can_read() {
+    let files = [
+        ("job.properties", "oozie.wf.application.path=hdfs://nn/apps/m\nconf=/etl/a.conf#b.conf"),
+        ("conf/own.conf", ""),
+        ("env.zip", ""),
+        ("lib/dep.jar", ""),
+    ];
+    for (jar, more, app, options) in [
+        (
+            "/etl/m.jar",
+            "<file>${conf}</file>",
+            "hdfs://nn/etl/m.jar",
+            "--files b.conf --jars dep.jar",
+        ),
+        (
+            "m.jar",
+            "<file>/etl/m-1.jar#m.jar</file><file>/etl/jdbc.jar</file><file>lib/dep.jar</file>",
+            "m.jar",
+            "--jars jdbc.jar,dep.jar",
+        ),
+        (
+            "lib/dep.jar",
+            "<file>${wf:appPath()}/conf/own.conf</file><file>hdfs://nn/etl/a#b</file>",
+            "lib/dep.jar",
+            "--files own.conf,hdfs://nn/etl/a#b",
+        ),
+        (
+            "lib/dep.jar",
+            "<archive>env.zip</archive><archive>/etl/py.tgz#py</archive>",
+            "lib/dep.jar",
+            "--archives ../../env.zip,hdfs://nn/etl/py.tgz#py",
+        ),
+    ] {
+        let body = format!(
+            "<spark><name-node>hdfs://nn</name-node><master>yarn</master><jar>{jar}</jar>{more}</spark>"
+        );
+        let (found, options) = (with(&body, &files), Vec::from_iter(options.split(' ')));
+        assert_eq!([&found["app"], &found["options"]], [&json!(app), &json!(options)], "{more}");
+    }
+}
+
+#[test]
+fn a_class_path_starts_with_the_jars_of_each_file_and_of_lib() {
+    let files = [("lib/new.jar", ""), ("old.jar", "")];
+    let more = "<file>/etl/jdbc-1.jar#jdbc.jar</file><file>/etl/a.conf</file>";
+    let java = with(&format!("<java><main-class>M</main-class>{more}</java>"), &files);
+    assert_eq!(java["classpath"], json!([".", "jdbc.jar", "lib/*", "./*"]));
+    let sqoop = one_action(&format!("<sqoop><command>import</command>{more}</sqoop>"));
+    let project = sound(&[("workflow.xml", &*sqoop), files[0], files[1]]);
+    assert_eq!(project.flows[0].jobs[0].env["HADOOP_CLASSPATH"], "jdbc.jar:lib/*");
+}
+
+#[test]
 fn programs_get_their_arguments_as_oozie_splits_them() {
     let files = [("job.properties", "v=it's x"), ("s.q", "")];
     let queue = configuration(&[("q.name", "etl"), ("oozie.launcher.x", "1")]);
@@ -96,9 +149,14 @@ fn programs_get_their_arguments_as_oozie_splits_them() {
             json!(["a@x.org", "b@x.org"]),
         ),
         (
-            "<email><to>a@x.org</to><bcc>c@x.org</bcc><subject/><body/></email>".into(),
-            "/bcc",
-            json!(["c@x.org"]),
+            "<email><to>a@x.org</to><cc>b@x.org</cc><bcc>c@x.org</bcc><subject/><body/>\
+             <content_type>text/HTML; charset=GBK</content_type></email>"
+                .into(),
+            "",
+            json!({
+                "to": ["a@x.org"], "cc": ["b@x.org"], "bcc": ["c@x.org"], "html": true,
+                "subject": "", "body": "",
+            }),
         ),
     ] {
         assert_eq!(with(&body, &files).pointer(pointer), Some(&expected), "{body}");
