@@ -101,6 +101,12 @@ fn killing_a_coordinator_ends_its_schedule_and_its_runs_for_good() {
     assert_eq!(team.get("/schedules/1").ok()["next"], json!(null));
     assert_eq!(oozie.submit_as("", Some("key"), &yearly), id);
 
+    let first = format!("{id}@1");
+    oozie.act(&id, "coord-rerun&type=action&scope=1", &yearly);
+    until("the rerun", || oozie.info(&first)["status"] == "RUNNING");
+    oozie.act(&id, "kill", &[]);
+    until("the rerun to end", || oozie.info(&first)["status"] == "KILLED");
+
     let future = oozie.run(&[APP, ("start", "2998-01-01T00:00Z"), ("end", "2999-01-01T00:00Z")]);
     let list = |filter| {
         oozie.api.get(&format!("/jobs?jobtype=coord&filter={filter}")).ok()["coordinatorjobs"]
@@ -108,6 +114,32 @@ fn killing_a_coordinator_ends_its_schedule_and_its_runs_for_good() {
     };
     assert_eq!(each(&list(""), "status"), ["PREP", "KILLED"]);
     assert_eq!(each(&list("status%3DPREP%3Buser%3Dann"), "coordJobId"), [future]);
+}
+
+#[test]
+fn a_rerun_is_refused_if_it_asks_for_new_properties_or_for_outputs_to_be_deleted() {
+    let server = Server::on_sqlite();
+    let ((team, _agent), site) = (server.team_with_agent(), &server.site);
+    let oozie = Oozie::of(&server, &team);
+    write(site);
+    let output = "</controls><datasets><dataset name='d' frequency='60' timezone='UTC' \
+        initial-instance='2020-01-01T00:00Z'><uri-template>/out/${DAY}</uri-template></dataset>\
+        </datasets><output-events><data-out name='d' dataset='d'>\
+        <instance>${coord:current(0)}</instance></data-out></output-events>";
+    site.write("apps/daily/coordinator.xml", FILE.replace("</controls>", output));
+    site.open_gate();
+    let id = oozie.run(&[APP, ("end", "2024-02-29T00:00+0800")]);
+    oozie.becomes(&id, "SUCCEEDED");
+
+    let rerun = |nocleanup| format!("coord-rerun&type=action&scope=1&nocleanup={nocleanup}");
+    let refusal = |nocleanup, pairs: Pairs| {
+        oozie.refused(Method::PUT, &format!("/job/{id}?action={}", rerun(nocleanup)), pairs)
+    };
+    assert_has!(refusal(false, &[]), "cannot delete the <data-out>");
+    assert_has!(refusal(true, &[("day", "0101")]), "cannot change the property `day`");
+    oozie.act(&id, &rerun(true), &[APP]);
+    oozie.becomes(&id, "SUCCEEDED");
+    assert_eq!(site.read("ran"), "0228\n0228\n");
 }
 
 #[test]

@@ -164,7 +164,8 @@ fn what_cannot_be_done_is_named_in_the_error_headers() {
 #[test]
 fn only_the_token_says_who_calls_and_one_in_the_url_is_never_recorded() {
     let site = std::rc::Rc::new(crate::harness::Site::new());
-    site.server_env.borrow_mut().push(("MILLRACE_LOG", "trace".into()));
+    let logging = [("MILLRACE_LOG", "trace".into()), ("MILLRACE_LOG_FORMAT", "json".into())];
+    site.server_env.borrow_mut().extend(logging);
     let mut server = Server::start_in(site.clone(), crate::harness::Database::sqlite(), &[]);
     let (team, finance) = (server.team("sales"), server.team("finance"));
     team.pool("main");
@@ -200,6 +201,11 @@ fn only_the_token_says_who_calls_and_one_in_the_url_is_never_recorded() {
     for (token, path) in [(&developer, "/v9/x"), (&developer, "/v2/job/1"), (&mistyped, "/v2/jobs")]
     {
         said += &in_url(token).get(path).text();
+    }
+    let stray = Api { base: server.url.clone(), token: String::new() };
+    for start in ["/oozie", "/oozie/v2/t", "/proxy/oozie/t"] {
+        // Only the records count here: an answer may repeat the path to its sender.
+        assert!(stray.get(&format!("{start}/{developer}/v2/jobs")).status >= 400);
     }
     said += &team.get("/audit?limit=1000").text();
     said += &server.operator().get("/api/v1/audit?limit=1000").text();

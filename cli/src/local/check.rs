@@ -133,11 +133,10 @@ fn describe<'a>(
         };
         let known = flow.calendar.as_ref().and_then(|calendar| calendar.until);
         let known = known.map(|until| format!(" (which ends on {until})")).unwrap_or_default();
+        // An interval's words have its start already.
+        let start = schedule.start.filter(|_| !schedule.cron.is_empty());
         schedules.push(
-            ticks.in_words()
-                + &known
-                + &bound("from", schedule.start)
-                + &bound("until", schedule.end),
+            ticks.in_words() + &known + &bound("from", start) + &bound("until", schedule.end),
         );
         let first = after(&zone).ok().and_then(|after| ticks.next_after(after));
         let coming = std::iter::successors(first, |&tick| ticks.next_after(tick))

@@ -85,6 +85,8 @@ pub struct Application<'b> {
     /// A bundle's name, and its `<kick-off-time>`.
     pub bundle_name: Option<String>,
     pub kick_off: Option<jiff::Timestamp>,
+    /// See [`super::Survey::has_outputs`].
+    pub has_outputs: bool,
     /// The folder of the topmost definition.
     pub root: String,
     /// Folders on HDFS, each with its copy in the project.
@@ -138,6 +140,7 @@ impl<'b> Application<'b> {
             lacking: BTreeSet::new(),
             bundle_name: None,
             kick_off: None,
+            has_outputs: false,
             report: Report::default(),
             mounts: Vec::new(),
             flows: Vec::new(),

@@ -61,6 +61,11 @@ pub fn load(
                        runs wait behind it";
         reader.warning(at, message);
     }
+    let mut outputs = root.under("output-events");
+    if let Some(at) = outputs.find(|it| it.attribute("nocleanup") != Some("true")) {
+        reader.warning(at, "a rerun does not delete this <data-out> here; a <prepare> can");
+        reader.app.has_outputs = true;
+    }
     add_workflow(reader, root, &mut loaded);
     app.keep(loaded)
 }

@@ -20,6 +20,8 @@ pub struct Survey {
     pub lacking: Vec<String>,
     pub bundle_name: Option<String>,
     pub kick_off: Option<Timestamp>,
+    /// Whether it has a `<data-out>` that Oozie deletes before a rerun.
+    pub has_outputs: bool,
 }
 
 impl Submission {
@@ -44,6 +46,7 @@ impl Submission {
             lacking: std::mem::take(&mut app.lacking).into_iter().collect(),
             bundle_name: app.bundle_name.take(),
             kick_off: app.kick_off,
+            has_outputs: app.has_outputs,
             project: project_of(app, main),
         }
     }

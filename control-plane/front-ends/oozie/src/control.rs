@@ -55,7 +55,7 @@ pub async fn act(visit: Visit, id: Id) -> Result<Response> {
         }
         Id::Bundle(id) => {
             for (coordinator, status) in Bundle::get(team, id).await?.coordinators {
-                if status.is_live() {
+                if status.is_live() || change == Change::Kill {
                     change_coordinator(&coordinator, status, change).await?;
                 }
             }
@@ -89,7 +89,10 @@ async fn kill(team: &TeamClient, runs: &[Run]) -> Result<Vec<Run>> {
 async fn change_coordinator(it: &Coordinator<'_>, status: Status, change: Change) -> Result<()> {
     let (team, id) = (it.team, it.schedule.id);
     match change {
-        Change::Kill if status.is_live() => drop(team.stop_schedule(id).await?),
+        // One that was killed before may have had actions rerun since.
+        Change::Kill if status.is_live() || it.schedule.stopped => {
+            team.stop_schedule(id).await?;
+        }
         Change::Kill => {}
         _ if !status.is_live() => return Err(refuse("E1100", format!("{} is {status}", it.id()))),
         // It began when it was submitted.

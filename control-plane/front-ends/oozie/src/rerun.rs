@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use millrace_flow::JobState;
 use millrace_flow::names::excerpt;
-use millrace_formats::oozie::{Kind, Submission, USER};
+use millrace_formats::oozie::{Submission, USER};
 use millrace_protocol::api::{Job, Rerun, Run, RunFilter};
 
 use crate::bundle::Bundle;
 use crate::refusal::{Result, refuse};
+use crate::submit::HAS_OUTPUTS;
 use crate::visit::{LONGEST_PAGE, Visit};
 use crate::workflow::{self, Status};
 
@@ -32,8 +33,11 @@ fn check_ended(run: &Run) -> Result<()> {
 fn check_properties(visit: &Visit, run: &Run) -> Result<()> {
     let mut given = Submission { properties: visit.properties.clone(), ..Submission::default() };
     given.properties.insert(USER.into(), workflow::user(run));
-    if let Ok((Kind::Workflow, path)) = given.application() {
-        given.properties.insert(Kind::Workflow.property(), path);
+    // The path is kept with other properties filled in.
+    if let Ok((kind, path)) = given.application()
+        && run.params.get(&kind.property()).is_some_and(|before| *before == path)
+    {
+        given.properties.insert(kind.property(), path);
     }
     let is_new = |(name, value): &(&String, &String)| {
         ![USER, FAILED_NODES, SKIP_NODES].contains(&name.as_str())
@@ -95,9 +99,26 @@ fn all_but(jobs: &[Job], list: &str) -> Result<Rerun> {
     Ok(Rerun { from: from.cloned().collect(), ..rerun_of(true) })
 }
 
+/// Oozie would first delete the outputs, and a job that finds its old ones may add to them.
+async fn check_needs_no_cleanup(visit: &Visit, project: &str) -> Result<()> {
+    if visit.team.project(project).await?.labels.contains_key(HAS_OUTPUTS) {
+        let advice = "delete them yourself or in <prepare>, and rerun with `nocleanup`";
+        let text = format!("a rerun cannot delete the <data-out> folders of this job; {advice}");
+        return Err(refuse("E1018", text));
+    }
+    Ok(())
+}
+
+/// `runs` are of one coordinator or bundle.
 pub async fn actions(visit: &Visit, runs: &[Run]) -> Result<Vec<Run>> {
     runs.iter().try_for_each(check_ended).map_err(|refusal| refusal.coded("E1018"))?;
-    let (how, mut again) = (rerun_of(visit.get("failed") == Some("true")), Vec::new());
+    runs.iter().try_for_each(|run| check_properties(visit, run))?;
+    let is_set = |name| visit.get(name).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let only_failed = is_set("failed");
+    if let Some(run) = runs.first().filter(|_| !only_failed && !is_set("nocleanup")) {
+        check_needs_no_cleanup(visit, &run.project).await?;
+    }
+    let (how, mut again) = (rerun_of(only_failed), Vec::new());
     for run in runs {
         again.push(visit.team.rerun(run.id, &how).await?.run);
     }

@@ -28,6 +28,7 @@ pub const PREFIX: &str = "oozie-";
 pub const BUNDLE_NAME: &str = "oozie.bundle";
 pub const PATH: &str = "oozie.path";
 pub const SUBMITTER: &str = "oozie.user";
+pub const HAS_OUTPUTS: &str = "oozie.outputs";
 const CONTENT: &str = "oozie.content";
 const KEY: &str = "oozie.key";
 const REQUEST: &str = "oozie.request";
@@ -202,6 +203,7 @@ impl<'a> Order<'a> {
         let labels = [
             (BUNDLE_NAME, bundle),
             (SUBMITTER, self.submission.properties.get(USER).cloned()),
+            (HAS_OUTPUTS, snapshot.survey.has_outputs.then(|| "true".into())),
             (CONTENT, Some(snapshot.digest.clone())),
             (REQUEST, Some(request.clone())),
             (KEY, key.clone()),

@@ -181,6 +181,7 @@ fn what_is_missing_is_reported_and_hides_neither_the_graph_nor_the_times() {
         &files,
         &[
             ("coordinator.xml:2: error", "/shared/sets.xml is not in the project"),
+            ("coordinator.xml:2: warning", "counts against <concurrency>"),
             ("coordinator.xml:3: error", "`region` is not set"),
             ("wf/workflow.xml:2: error", "/apps/gone/workflow.xml is not in the project"),
         ],

@@ -52,7 +52,7 @@ fn a_bad_value_is_named() {
         ("${yes * 2}", "`TRUE` is not a number"),
         ("${n mod 0}", "divides by zero"),
         ("${1 ? 2 : 3}", "neither true nor false"),
-        ("${replaceAll(n, '(?=a)', '')}", "look-around"),
+        ("${replaceAll(n, concat('(?', '=a)'), '')}", "look-around"),
     ] {
         let refusal = value(expression).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
