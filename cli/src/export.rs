@@ -1,11 +1,13 @@
 //! `millrace export`: has a user's own Airflow say what its DAGs are.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
+use millrace_flow::Flow;
 use millrace_formats::{Bundle, airflow};
 use serde_json::{Value, json};
 
@@ -68,12 +70,14 @@ pub fn dispatch(Command::Airflow(args): Command, out: &Output) -> Outcome {
     let flows = Vec::from_iter(project.flows.iter().map(|flow| &flow.name));
     let jobs = || project.flows.iter().flat_map(|flow| &flow.jobs);
     let in_python = jobs().filter(|job| airflow::needs_runner(job)).count();
+    let needs = needs(&export, &project.flows);
     let answer = json!({
         "out": folder.to_string_lossy(),
         "airflow": export["airflow"],
         "flows": flows,
         "left_out": export["left_out"],
         "python_jobs": in_python,
+        "needs": Value::from_iter(needs.iter().map(|(what, _, names)| (*what, json!(names)))),
         "diagnostics": project.diagnostics,
     });
     out.answer(&answer, || {
@@ -82,10 +86,44 @@ pub fn dispatch(Command::Airflow(args): Command, out: &Output) -> Outcome {
             false => format!("Try one with `millrace run {} --flow DAG`.", folder.display()),
         };
         let (dags, all) = (count(flows.len(), "DAG"), count(jobs().count(), "job"));
-        format!("Exported {dags} with {all}, of which {in_python} need Airflow's Python.\n")
-            + &inert(&next)
+        let mut text =
+            format!("Exported {dags} with {all}, of which {in_python} need Airflow's Python.\n");
+        for (_, heading, names) in needs.iter().filter(|(.., names)| !names.is_empty()) {
+            let names = Vec::from_iter(names.iter().map(String::as_str)).join(", ");
+            text += &format!("{heading}: {}\n", inert(&names));
+        }
+        text + &inert(&next)
     });
     Ok(if project.has_errors() { Status::Invalid } else { Status::Success })
+}
+
+/// What Airflow held and the team must be given: a key for JSON, a heading, and the names.
+fn needs(export: &Value, flows: &[Flow]) -> [(&'static str, &'static str, BTreeSet<String>); 5] {
+    let jobs = || flows.iter().flat_map(|flow| &flow.jobs);
+    let named = |key: &str, wanted: fn(&Flow) -> bool| {
+        let kept = BTreeSet::from_iter(flows.iter().filter(|it| wanted(it)).map(|it| &*it.name));
+        let dags = export["dags"].as_array().into_iter().flatten();
+        let dags = dags.filter(|dag| dag["id"].as_str().is_some_and(|id| kept.contains(id)));
+        let names = dags.filter_map(|dag| dag[key].as_array()).flatten();
+        BTreeSet::from_iter(names.filter_map(Value::as_str).map(str::to_owned))
+    };
+    let secrets = named("secret_variables", |_| true);
+    let in_python = named("connections", |flow| flow.jobs.iter().any(airflow::needs_runner));
+    [
+        ("variables", "Variables to set", &named("variables", |_| true) - &secrets),
+        ("secrets", "Secrets to set", secrets),
+        ("limits", "Limits to set", jobs().flat_map(|job| job.limits.clone()).collect()),
+        (
+            "connections",
+            "Connections to set",
+            jobs().flat_map(|it| it.connection.clone()).collect(),
+        ),
+        (
+            "python_connections",
+            "Secrets for those connections that Python tasks use",
+            in_python.iter().map(|name| format!("airflow_conn_{name}")).collect(),
+        ),
+    ]
 }
 
 fn run_exporter(args: &AirflowArgs, folder: &Path) -> Outcome<Value> {

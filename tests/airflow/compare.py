@@ -29,9 +29,12 @@ SETTINGS = {
     "SCARF_ANALYTICS": "false",
 }
 # What Airflow has in its environment, Millrace has as a variable and a secret.
-SHOP = "postgres://etl:s3cret-word@shop.invalid/orders"
+# The password is also a task's id and part of an XCom, which masking must not change.
+SHOP = "postgres://etl:right@shop.invalid/orders"
 IN_AIRFLOW = {"AIRFLOW_VAR_REGION": "eu", "AIRFLOW_CONN_SHOP": SHOP}
+IN_AIRFLOW |= {"AIRFLOW_VAR_API_TOKEN": "t0ken", "AIRFLOW_CONN_FS_DEFAULT": "fs://"}
 IN_MILLRACE = ["--var", "region=eu", "--secret", f"airflow_conn_shop={SHOP}"]
+IN_MILLRACE += ["--secret", "api_token=t0ken", "--secret", "airflow_conn_fs_default=fs://"]
 
 
 def gather(venv, folder, everything):
@@ -145,6 +148,8 @@ def compare(options, scratch):
         for result in sorted({results[it] for it in ids}):
             alike = [it for it in ids if results[it] == result]
             print(f"  {result}: {len(alike)} ({', '.join(alike)})")
+    both_fail = [it["id"] for it in dags if verdicts[it["id"]]["run"] == "failed"]
+    print("Runs that fail in Airflow:", both_fail)
     print("Files that Airflow cannot load:", [it["file"] for it in export["broken"]])
     must_match = [results[it["id"]] for it in chosen if it["file"] == "compared.py"]
     must_match += [results[it] for it in SAMPLE if it in results]

@@ -2,6 +2,7 @@
 
 `oracle.py test DATE DAG=FILE...` writes what `airflow dags test` makes of each DAG to its file.
 `oracle.py times FILE` writes the first runs that Airflow's scheduler would make of times.py.
+It also stores the variable `bucket` in Airflow's database.
 """
 
 import contextlib
@@ -104,7 +105,14 @@ def test_all(date, pairs):
 
 def times(file):
     import pendulum
+    from airflow.models.variable import Variable
     from airflow.timetables.base import TimeRestriction
+
+    Variable.__table__.create(settings.engine)
+    with sqlite3.connect(settings.engine.url.database) as database:
+        database.execute(
+            "insert into variable (key, val, is_encrypted) values ('bucket', 'lake', 0)"
+        )
 
     sys.path.insert(0, str(settings.DAGS_FOLDER))
     import times

@@ -12,6 +12,8 @@ use super::{copy_dags, exported, sample};
 use crate::harness::Site;
 
 const PASSWORD: &str = "held-by-airflow";
+const PASSWORD_IN_BASE64: &str = "aGVsZC1ieS1haXJmbG93";
+const HOOK: &str = "qzkvwxjy";
 
 fn environment(version: u8) -> String {
     let name = format!("MILLRACE_TEST_AIRFLOW_{version}");
@@ -48,21 +50,25 @@ fn assert_recorded(made: &std::path::Path, name: &str) {
 fn the_recorded_export_is_what_airflow_gives(version: u8) {
     let site = Site::new();
     copy_dags(&site);
-    let python = python(version);
-    let mut export =
-        site.command(&["export", "airflow", "dags", "--skip-refused", "--python", &python]);
-    quiet(&mut export).env("AIRFLOW_VAR_DB_PASSWORD", PASSWORD);
-    site.spawn(&mut export, "").finish().exits(0);
-    let made = site.path("dags/airflow-export.json");
-    let text = fs::read_to_string(&made).unwrap();
-    assert!(!text.contains(PASSWORD) && !text.contains("in-the-source"));
-    assert!(!site.path("dags/__pycache__").exists());
-    assert_recorded(&made, &format!("{version}.json"));
-
     let mut oracle = script(&site, version, "oracle.py");
     oracle.args(["times", "times.json"]).env("AIRFLOW__CORE__DAGS_FOLDER", site.path("dags"));
     site.spawn(&mut oracle, "").finish().exits(0);
     assert_recorded(&site.path("times.json"), &format!("{version}-times.json"));
+
+    let python = python(version);
+    let mut export =
+        site.command(&["export", "airflow", "dags", "--skip-refused", "--python", &python]);
+    quiet(&mut export).env("AIRFLOW_VAR_DB_PASSWORD", PASSWORD).env("PAGER_HOOK", HOOK);
+    let exported = site.spawn(&mut export, "").finish().exits(0);
+    assert_has!(exported.stdout, "Limits to set: spark\n");
+    assert_has!(exported.stdout, "Secrets to set: api_token, db_password\n");
+    let made = site.path("dags/airflow-export.json");
+    let text = fs::read_to_string(&made).unwrap();
+    for secret in [PASSWORD, PASSWORD_IN_BASE64, HOOK, "in-the-source"] {
+        assert!(!text.contains(secret), "{secret}");
+    }
+    assert!(!site.path("dags/__pycache__").exists());
+    assert_recorded(&made, &format!("{version}.json"));
 }
 
 fn tasks_end_as_in_airflow_dags_test(version: u8) {
@@ -83,9 +89,14 @@ fn a_python_task_runs_on_the_agents_airflow(version: u8) {
     let python = format!("airflow_python={}", python(version));
     let mut run = site.command(&["run", "dags", "--flow", "values", "--job", "settings"]);
     run.args(["--var", &python, "--var", "region=eu"]);
-    run.args(["--secret", "airflow_conn_shop=sqlite://etl:s3cret@/shop"]);
-    site.spawn(quiet(&mut run).env("SAID", site.path("")), "").finish().exits(0);
+    run.args(["--secret", r#"airflow_conn_shop={"conn_type": "generic", "password": "s3cret"}"#]);
+    let ran = site.spawn(quiet(&mut run).env("SAID", site.path("")), "").finish().exits(0);
     assert_eq!(site.read("settings"), "eu none s3cret\n");
+    assert_has!(ran.stdout, "logging in with ***");
+
+    let mut run = site.command(&["run", "dags", "--flow", "loaded", "--job", "from_environment"]);
+    let ran = site.spawn(quiet(&mut run).args(["--var", &python]), "").finish().exits(1);
+    assert_has!(ran.stdout, "reads $PAGER_HOOK, which was set at the export");
 }
 
 macro_rules! on_each_airflow {

@@ -1,5 +1,7 @@
 //! What an attempt's plugin and processes are given: rendered text, the connection and facts.
 
+use std::sync::LazyLock;
+
 use millrace_flow::context::Secret;
 use millrace_flow::job_type::Manifest;
 use millrace_flow::json::below;
@@ -7,6 +9,7 @@ use millrace_flow::render::{self, Mark, Rendered};
 use millrace_flow::{template, urls};
 use millrace_protocol::agent::{Assignment, Connection};
 use percent_encoding::percent_decode_str;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::mask::Masker;
@@ -21,7 +24,8 @@ pub fn render(assignment: &Assignment, manifest: &Manifest) -> Result<(Rendered,
     if let Some(connection) = connection {
         merge(&mut rendered, connection, &manifest.schema);
     }
-    let passwords = passwords_in_urls(&rendered);
+    let mut passwords = passwords_in_urls(&rendered);
+    passwords.extend(given.clone().flat_map(|secret| parts_of(secret, 0)));
     let found = made_from_secrets(&rendered).chain(passwords.iter().map(String::as_str));
     let masker = Masker::new(given.chain(found));
     Ok((rendered, masker))
@@ -33,6 +37,40 @@ fn passwords_in_urls(rendered: &Rendered) -> Vec<String> {
         template::texts(&rendered.with, &rendered.env).into_iter().flat_map(urls::passwords);
     let decoded = |password| percent_decode_str(password).decode_utf8_lossy().into_owned();
     passwords.flat_map(|password| [password.to_owned(), decoded(password)]).collect()
+}
+
+/// A secret may be a whole connection, as JSON or a URL, whose password a program prints alone.
+fn parts_of(secret: &str, depth: usize) -> Vec<String> {
+    const DEEPEST: usize = 4;
+    const SHORTEST: usize = 4;
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        let keys = "(api|private|secret|secret_access)_?key";
+        Regex::new(&format!("(?i-u)(pass(word|wd|phrase)|secret|token|authorization|{keys})$"))
+            .expect("the pattern is valid")
+    });
+    let fields = match (serde_json::from_str(secret), secret.split_once('?')) {
+        _ if depth == DEEPEST => return Vec::new(),
+        (Ok(Value::Object(map)), _) => Vec::from_iter(map.into_iter().map(|(name, value)| {
+            (
+                name,
+                value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+                value.is_string(),
+            )
+        })),
+        (_, Some((start, query))) if start.contains("://") => {
+            let pairs = url::form_urlencoded::parse(query.as_bytes()).into_owned();
+            pairs.map(|(name, text)| (name, text, true)).collect()
+        }
+        _ => return Vec::new(),
+    };
+    let mut parts = Vec::new();
+    for (name, text, is_text) in fields {
+        parts.extend(parts_of(&text, depth + 1));
+        if is_text && text.trim().len() >= SHORTEST && HIDDEN.is_match(&name) {
+            parts.push(text);
+        }
+    }
+    parts
 }
 
 /// Such as a secret that a filter has encoded.
@@ -86,6 +124,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_passwords_inside_a_secret_are_secrets_too() {
+        for (secret, expected) in [
+            (r#"{"login": "loader", "password": "hunter2", "token": null}"#, &["hunter2"][..]),
+            (r#"{"extra": {"api_key": "k-123", "token_uri": "https://a"}}"#, &["k-123"]),
+            (r#"{"extra": "{\"client_secret\": \"s-123\"}"}"#, &["s-123"]),
+            ("aws://?region_name=north&aws_secret_access_key=a%2Fb%2Bc", &["a/b+c"]),
+            ("http://host?__extra__=%7B%22token%22%3A%22t-123%22%7D", &["t-123"]),
+            ("what?token=is this", &[]),
+        ] {
+            assert_eq!(parts_of(secret, 0), expected, "{secret}");
+        }
+    }
 
     #[test]
     fn a_connection_fills_only_keys_that_the_schema_has_and_the_job_lacks() {

@@ -65,7 +65,7 @@ pub struct Scene<'a> {
 
 pub fn translate(dag: &Dag, shared: &Shared<'_>) -> Translated {
     let subject = format!("DAG `{}`", names::excerpt(&dag.id));
-    let mut notes = Notes { file: &dag.file, line: dag.line, subject, findings: Vec::new() };
+    let mut notes = Notes { file: &dag.file, line: dag.line, subject, ..Notes::default() };
     let mut flow = settings(dag, shared, &mut notes);
     timing::schedule(dag, &mut flow, &mut notes);
     match Family::new(dag) {
@@ -100,13 +100,7 @@ fn settings(dag: &Dag, shared: &Shared<'_>, notes: &mut Notes<'_>) -> Flow {
             _ => notes.refuse(format!("`{feature}` cannot be honoured")),
         }
     }
-    if !dag.read_on_load.is_empty() {
-        notes.changed(format!(
-            "it reads variables as it loads ({}), so its graph and native jobs keep what those \
-             were at the export",
-            dag.read_on_load.join(", ")
-        ));
-    }
+    note_loading(dag, notes);
     let is_chosen = dag.max_active_tasks.is_some_and(|most| most != AIRFLOW_MAX_ACTIVE_TASKS);
     if shared.export.is_2() && is_chosen && dag.max_active_runs != Some(1) {
         notes.changed("`max_active_tasks` counts the jobs of each run, and not of all together");
@@ -137,6 +131,29 @@ fn settings(dag: &Dag, shared: &Shared<'_>, notes: &mut Notes<'_>) -> Flow {
         after_failure: if dag.fail_fast { AfterFailure::CancelAll } else { AfterFailure::Continue },
         result: RunResult::Leaves,
         ..Flow::default()
+    }
+}
+
+/// Airflow loads a file again and again, and the export only once.
+fn note_loading(dag: &Dag, notes: &mut Notes<'_>) {
+    let variables = dag.read_on_load.iter().map(|it| (it.clone(), !dag.defaulted.contains(it)));
+    let environment = dag.environment.iter().map(|(it, was_set)| (format!("${it}"), *was_set));
+    let read = Vec::from_iter(
+        variables
+            .chain(environment)
+            .map(|(name, was_set)| format!("`{name}`{}", if was_set { "" } else { " (not set)" })),
+    );
+    if !read.is_empty() {
+        notes.changed(format!(
+            "it reads {} as it loads, so its graph and native jobs keep what the export found",
+            read.join(", ")
+        ));
+    }
+    if let Some(effect) = &dag.effect_of_load {
+        notes.changed(format!(
+            "its file {effect} as it loads, so Python runs its tasks; its graph and its links to \
+             other DAGs stay as they were at the export"
+        ));
     }
 }
 

@@ -68,6 +68,12 @@ pub struct Dag {
     pub secret_variables: BTreeSet<String>,
     /// The variables that its file reads as it loads.
     pub read_on_load: Vec<String>,
+    /// Those of them that Airflow had no value for.
+    pub defaulted: Vec<String>,
+    /// The environment variables that it reads as it loads, and whether each was set.
+    pub environment: BTreeMap<String, bool>,
+    /// Ends the sentence "its file ...", if each load of it bears on the task that follows.
+    pub effect_of_load: Option<String>,
     pub connections: BTreeSet<String>,
     /// Settings that have no key here.
     pub features: Vec<String>,

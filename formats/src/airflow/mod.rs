@@ -30,15 +30,19 @@ use crate::{Bundle, JobTypes, Report};
 
 /// Starts a note that `check` shows too.
 const AS_IN_AIRFLOW: &str = "as in Airflow";
+const SPLICES: &str = "as in Airflow, a parameter, variable or XCom in its template is read as \
+                       code, so whoever sets one chooses what runs";
 const EXPORT_AGAIN: &str = "run `millrace export airflow` on the folder again";
 
 /// Collects what is said about one DAG.
+#[derive(Default)]
 struct Notes<'a> {
     file: &'a str,
     line: u32,
     /// Such as "task `load`".
     subject: String,
     findings: Vec<Finding>,
+    said_once: BTreeSet<String>,
 }
 
 impl Notes<'_> {
@@ -49,6 +53,13 @@ impl Notes<'_> {
 
     fn changed(&mut self, message: impl AsRef<str>) {
         self.add(Level::Changed, message);
+    }
+
+    /// For what `default_args` tend to give every task.
+    fn changed_once(&mut self, message: impl AsRef<str>) {
+        if self.said_once.insert(message.as_ref().into()) {
+            self.changed(format!("{} (said once for its DAG)", message.as_ref()));
+        }
     }
 
     fn refuse(&mut self, message: impl AsRef<str>) {

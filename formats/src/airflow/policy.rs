@@ -6,11 +6,13 @@ use millrace_flow::model::{Occasion, RetryPolicy, RunAs};
 use millrace_flow::{Job, names};
 
 use super::dag::Scene;
-use super::{AS_IN_AIRFLOW, Notes, needs_runner};
+use super::{AS_IN_AIRFLOW, Notes, SPLICES, needs_runner};
 use crate::import::Level;
 use crate::import::text::{literal, slug};
 
 const LONGEST_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
+/// The runner enforces `execution_timeout` itself, and needs time to start and to call back.
+const RUNNER_SECONDS: f64 = 300.0;
 
 /// To the millisecond, which is as fine as a flow file goes.
 pub fn duration(seconds: f64) -> SignedDuration {
@@ -20,8 +22,17 @@ pub fn duration(seconds: f64) -> SignedDuration {
 pub fn apply(scene: Scene<'_>, job: &mut Job, notes: &mut Notes<'_>) {
     let task = scene.task;
     features(scene, job, notes);
-    // A native wait fails only by timing out, which Airflow does not retry either.
-    if task.retries > 0 && !job.job_type.starts_with("wait_") {
+    let spare = if needs_runner(job) { RUNNER_SECONDS } else { 0.0 };
+    let limit = task.timeout.map(|seconds| duration(seconds + spare));
+    let limit = limit.filter(|limit| job.timeout.is_none_or(|own| *limit < own));
+    if limit.is_some() {
+        (job.timeout, job.skip_on_timeout) = (limit, false);
+    }
+    // Airflow retries a sensor after its `execution_timeout`, and not after its own `timeout`.
+    if task.retries > 0 && (limit.is_some() || !job.job_type.starts_with("wait_")) {
+        if job.job_type == "hive" {
+            notes.changed_once("an error of syntax, or an unknown table, is not retried");
+        }
         job.retry = RetryPolicy {
             retries: task.retries,
             delay: task.retry_delay.filter(|it| *it > 0.0).map(duration).unwrap_or_default(),
@@ -29,7 +40,6 @@ pub fn apply(scene: Scene<'_>, job: &mut Job, notes: &mut Notes<'_>) {
             max_delay: task.retry_backoff.and(task.max_retry_delay).map(duration),
         };
     }
-    job.timeout = task.timeout.map(duration).into_iter().chain(job.timeout).min();
     job.depends_on_past = task.depends_on_past;
     job.priority = Some(task.priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
     job.deadline = task.sla.map(|sla| Deadline::After(duration(sla)));
@@ -81,18 +91,20 @@ fn features(Scene { task, .. }: Scene<'_>, job: &Job, notes: &mut Notes<'_>) {
                 if !in_python && job.unsupported.is_none() {
                     let name =
                         if feature == "hooks" { "pre_execute` or `post_execute" } else { feature };
-                    notes.changed(format!("a native job calls no `{name}`; use the team's alerts"));
+                    let message = format!("a native job calls no `{name}`; use the team's alerts");
+                    notes.changed_once(message);
                 }
             }
             "frees_slot" if in_python => notes.changed("it holds its slot while it waits"),
-            "frees_slot" | "native_templates" => {}
+            "splices" if in_python => notes.add(Level::Note, SPLICES),
+            "frees_slot" | "native_templates" | "splices" => {}
+            "alias" => notes.changed("what it adds to an asset's alias starts no run"),
             "pool_slots" => {
                 notes.changed("it takes one slot of its pool, whatever `pool_slots` says")
             }
-            "queue" => {
-                notes.changed("its `queue` chooses no agent; after an import, give it `labels`")
-            }
-            "executor_config" => notes.changed("its `executor_config` is not used"),
+            "queue" => notes
+                .changed_once("its `queue` chooses no agent; after an import, give it `labels`"),
+            "executor_config" => notes.changed_once("its `executor_config` is not used"),
             "weight_rule" => notes.changed("its own `weight_rule` is not used, only its weight"),
             "mapped_group" => notes.refuse("a mapped task group cannot be honoured; map each task"),
             "loop" => notes.refuse("a task group's `loop` cannot be honoured"),

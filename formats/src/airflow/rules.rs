@@ -9,10 +9,10 @@ use millrace_flow::trigger::Trigger;
 use super::Notes;
 use super::dag::{Scene, Shared};
 use super::export::{Dag, Skips, Task};
-use super::runner::{SKIPPED, XCOM};
+use super::runner::{SKIPPED, XCOM, listing};
 use crate::Report;
 use crate::graph::{self, Vertex};
-use crate::import::text::{member, quoted};
+use crate::import::text::member;
 
 const LONGEST_ID: usize = 200;
 const LONGEST_JOB_NAME: usize = 256;
@@ -124,9 +124,8 @@ pub fn conditions<'a>(family: &Family<'a>, shared: &Shared<'_>) -> HashMap<&'a s
         };
         reached.retain(|task| !follows(task));
         for task in reached {
-            let skipped = format!("{} | default('')", member(&outputs_of(&skipper.id), SKIPPED));
-            let condition = format!("{} not in {skipped}", quoted(&format!(",{},", task.id)));
-            conditions.entry(&*task.id).or_default().push(condition);
+            let (id, skipped) = listing(&skipper.id, SKIPPED, &task.id);
+            conditions.entry(&*task.id).or_default().push(format!("{id} not in {skipped}"));
         }
     }
     conditions
@@ -139,7 +138,7 @@ pub fn link(
     mut conditions: Vec<String>,
     notes: &mut Notes<'_>,
 ) -> Vec<Job> {
-    let Scene { task, family, dag, .. } = scene;
+    let Scene { task, family, dag, shared, .. } = scene;
     let rule = match &*task.trigger_rule {
         "dummy" => "always",
         "none_failed_or_skipped" => "none_failed_min_one_success",
@@ -152,6 +151,17 @@ pub fn link(
     });
     if task.is_teardown && !task.teardown_fails_run {
         job.failure = FailureEffect::Handled;
+    }
+    let is_apart = |it: &&Task| {
+        it.skips.is_none() && family.ancestors(it, shared).iter().all(|it| it.skips.is_none())
+    };
+    if !conditions.is_empty()
+        && let Some(other) = family.parents(task).into_iter().find(is_apart)
+    {
+        notes.changed(format!(
+            "even where a branch skips it, it waits for `{}` and its rule sees a failure of that",
+            other.id
+        ));
     }
     for mapped in family.parents(task).into_iter().filter(|it| it.mapped.is_some()) {
         match job.trigger {

@@ -12,7 +12,7 @@ use super::operators::Native;
 use super::rules::{helper_name, outputs_of};
 use super::{Notes, jinja};
 use crate::import::Level;
-use crate::import::text::{literal, member};
+use crate::import::text::{literal, member, quoted};
 
 pub const RUNNER_FOLDER: &str = ".millrace-airflow";
 
@@ -27,13 +27,15 @@ macro_rules! python {
 
 /// The files of the exporter and the runner.
 pub const PYTHON: &[(&str, &str)] = python!(
-    "__init__.py" "context.py" "export.py" "inputs.py" "runner.py" "settings.py" "sources.py"
-    "tasks.py" "timetables.py" "values.py" "versions.py" "xcom.py"
+    "__init__.py" "context.py" "export.py" "hidden.py" "inputs.py" "loading.py" "runner.py"
+    "settings.py" "sources.py" "tasks.py" "timetables.py" "values.py" "versions.py" "xcom.py"
 );
 
-/// Outputs of the runner: all of a task's XCom, and the ids that it skips, each between commas.
-pub const XCOM: &str = "airflow.xcom";
-pub const SKIPPED: &str = "airflow.skip";
+/// Outputs of the runner: all of a task's XCom, the keys of it that could not become outputs, and
+/// the ids that it skips.
+pub const XCOM: &str = "xcom.all";
+pub const WITHHELD: &str = "xcom.withheld";
+pub const SKIPPED: &str = "branch.skips";
 /// What it costs, as work, to send one value to a job.
 const WORK_A_VALUE: usize = 10;
 
@@ -51,6 +53,13 @@ const SERVED: [&str; 8] = [
 
 pub fn needs_runner(job: &Job) -> bool {
     job.with.get("run").and_then(|run| run.get(1)).is_some_and(|it| it == RUNNER_FOLDER)
+}
+
+/// The two sides of an `in` that tells whether an output of `task` lists `name`. The runner may
+/// add spaces, since masking would change a name that resembles a secret.
+pub fn listing(task: &str, output: &str, name: &str) -> (String, String) {
+    let list = member(&outputs_of(task), output);
+    (quoted(&format!(",{name},")), format!("{list} | default('') | split(' ') | join"))
 }
 
 /// The tasks whose XCom the task may ask for.
@@ -112,14 +121,20 @@ pub fn job(
     put("run_id", printed(&jinja::run_id(scene)));
     put("attempt", printed("job.attempt | string"));
     put("params", printed("params | to_json"));
+    let environment = dag.environment.iter().filter(|(_, was_set)| **was_set);
+    let environment = Vec::from_iter(environment.map(|(name, _)| name.as_str())).join(" ");
+    if !environment.is_empty() {
+        put("environment", literal(&environment));
+    }
     for sender in senders {
         let outputs = outputs_of(&sender.id);
         let sent = match natives[&*sender.id].as_ref().map(|native| native.result) {
             Err(_) => format!("{} | default(none) | to_json", member(&outputs, XCOM)),
             Ok(None) => "'null'".into(),
-            Ok(Some(key)) => format!(
-                "({{'return_value': {outputs}.{key} }} if {outputs}.{key} is defined else none) | to_json"
-            ),
+            Ok(Some(_)) => {
+                let job = member("jobs", &sender.id);
+                format!("({outputs} if {job}.state == 'succeeded' else none) | to_json")
+            }
         };
         put(&format!("xcom.{}", sender.id), printed(&sent));
     }

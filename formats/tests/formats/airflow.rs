@@ -153,6 +153,12 @@ fn operators_become_native_jobs_whose_ds_is_a_period_apart_in_2_and_3() {
         assert_eq!((transform.depends_on_past, transform.timeout.unwrap().as_hours()), (true, 2));
         assert_eq!(transform.notify[&Occasion::Failed], ["dw@example.com"]);
         assert_eq!((landed.skip_on_timeout, landed.retry.retries), (true, 0));
+        // An `execution_timeout` fails and retries a sensor, unless it is rescheduled.
+        let ending = |name| {
+            let it = job(nightly, name);
+            (it.timeout.unwrap().as_hours(), it.skip_on_timeout, it.retry.retries)
+        };
+        assert_eq!([ending("ingested"), ending("morning")], [(6, false, 0), (3, false, 2)]);
         let line = line_of("warehouse.py", "SparkSubmitOperator(") as u32;
         assert_eq!(project.place_of("nightly", Some("transform")), ("warehouse.py", line));
     }
@@ -168,9 +174,32 @@ fn only_what_has_no_native_counterpart_needs_python() {
         };
         assert_eq!(in_python("macros"), ["jinja"]);
         assert_eq!(in_python("secretive"), ["read", "spelt_out"]);
+        assert_eq!(in_python("clock"), ["load"]);
+        assert_eq!(
+            in_python("loaded"),
+            ["encoded", "from_environment", "whole_environment", "spliced"]
+        );
         assert!(
             ["nightly", "announce", "rules", "setups"].iter().all(|it| in_python(it).is_empty())
         );
+    }
+}
+
+#[test]
+fn what_a_file_reads_as_it_loads_is_airflows_value_and_is_named() {
+    let tick = "2026-06-02T18:30:00Z".parse().unwrap();
+    for version in ["2", "3"] {
+        let project = load(&exported(&recorded(version)));
+        let with = |name| rendered(flow(&project, "loaded"), name, tick);
+        assert!(with("refunds")["run"].as_str().unwrap().ends_with("\nload refunds lake\n"));
+        assert_eq!(with("later"), json!({ "until": "2026-06-02T18:35:00Z" }));
+        for warning in [
+            "`loaded`: it reads `bucket`, `db_password`, `never_set` (not set), `$PAGER_HOOK` as",
+            "`clock`: its file reads the clock",
+            "`spliced`: as in Airflow, a parameter, variable or XCom in its template is read as code",
+        ] {
+            assert!(project.diagnostics.iter().any(|it| it.message.contains(warning)), "{warning}");
+        }
     }
 }
 
@@ -212,6 +241,7 @@ fn an_export_that_is_not_of_the_files_beside_it_is_refused() {
     assert_eq!(errors(&load(&folder)), [""; 0]);
 
     fs::write(path("sql/load.hql"), "drop table facts").unwrap();
+    fs::write(path("tables.json"), "[]").unwrap();
     fs::write(path("new.py"), "import os\nfrom airflow.sdk import DAG\n").unwrap();
     fs::remove_file(path("times.py")).unwrap();
     fs::remove_file(path(".millrace-airflow/__main__.py")).unwrap();
@@ -219,7 +249,13 @@ fn an_export_that_is_not_of_the_files_beside_it_is_refused() {
     let places = Vec::from_iter(found.iter().map(|it| it.split_once(": ").unwrap().0));
     assert_eq!(
         places,
-        [".millrace-airflow/__main__.py:1", "new.py:2", "sql/load.hql:1", "times.py:1"]
+        [
+            ".millrace-airflow/__main__.py:1",
+            "new.py:2",
+            "sql/load.hql:1",
+            "tables.json:1",
+            "times.py:1"
+        ]
     );
 
     for (text, cause) in [(r#"{"version": 2}"#, "has version 2"), ("{\n\"version\": 1,", "damaged")]

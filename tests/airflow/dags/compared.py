@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from datetime import datetime, timedelta
 
 import pendulum
@@ -71,7 +72,7 @@ with DAG("values", schedule=None):
     @task(multiple_outputs=True)
     def extract(ti=None):
         ti.xcom_push("when", datetime(2026, 1, 2, tzinfo=pendulum.UTC))
-        return {"name": "表 = a\\b", "large": "x" * 100_000}
+        return {"name": "表 = a\\b\nalright", "large": "x" * 100_000}
 
     @task
     def double(number, by):
@@ -83,10 +84,12 @@ with DAG("values", schedule=None):
     def total(numbers, large, ti=None):
         when, line = ti.xcom_pull("extract", key="when"), ti.xcom_pull(task_ids="bash")
         say("total", list(numbers), len(large), when.year, line, ti.xcom_pull(task_ids="absent"))
+        say("lines", len(ti.xcom_pull("long_line")), ti.xcom_pull("secret_line"))
 
     @task
     def settings():
         connection = core("airflow.hooks.base", "BaseHook").get_connection("shop")
+        os.write(1, f"logging in with {connection.password}\n".encode())
         say("settings", Variable.get("region"), Variable.get("unset", "none"), connection.password)
 
     @task(retries=3, on_failure_callback=lambda context: say("failure", context["ti"].try_number))
@@ -99,6 +102,8 @@ with DAG("values", schedule=None):
         bash_command="echo first; echo \"{{ ti.xcom_pull(task_ids='extract', key='name') }}\"",
     )
     extracted >> bash
+    Bash(task_id="long_line", bash_command="printf '%099999d \\n' 0") >> bash
+    Bash(task_id="secret_line", bash_command="echo {{ var.value.api_token }}") >> bash
     settings()
     hopeless()
 
@@ -120,6 +125,22 @@ with DAG("waits", schedule=None):
         def resumed(self, context, event):
             say("resumed", context["ds"])
 
+    @task(
+        execution_timeout=timedelta(seconds=1),
+        on_failure_callback=lambda context: say("slow", type(context["exception"]).__name__),
+    )
+    def slow(ti=None):
+        ti.xcom_push("folder", "bin")
+        time.sleep(60)
+
+    # A failed task keeps what it has pushed, and a key that it lacks gives `None`.
+    folder, absent = (f"{{{{ ti.xcom_pull('slow', key='{it}') }}}}" for it in ("folder", "no"))
+    slow() >> standard("sensors.filesystem", "FileSensor")(
+        task_id="after_a_failure",
+        filepath=f"/{folder}/s[h{absent}]",
+        timeout=0,
+        trigger_rule="all_done",
+    )
     Deferring(task_id="defers")
     standard("sensors.python", "PythonSensor")(
         task_id="gives_up", python_callable=lambda: False, timeout=0, soft_fail=True

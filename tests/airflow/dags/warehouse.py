@@ -32,11 +32,16 @@ with DAG(
         external_dag_id="ingest",
         external_task_ids=["orders", "users"],
         execution_delta=timedelta(minutes=30),
+        mode="reschedule",
+        timeout=6 * 3600,
+        execution_timeout=timedelta(minutes=1),
     )
     landed = standard("sensors.filesystem", "FileSensor")(
         task_id="landed", filepath="/landing/{{ ds }}/_SUCCESS", timeout=3600, soft_fail=True
     )
-    morning = TimeSensor(task_id="morning", target_time=time(7))
+    morning = TimeSensor(
+        task_id="morning", target_time=time(7), soft_fail=True, execution_timeout=timedelta(hours=3)
+    )
     transform = SparkSubmitOperator(
         task_id="transform",
         application=str(Path(__file__).parent / "etl.jar"),

@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{Arguments, Known, Translated, Translator, dates, no_counterpart};
 use crate::airflow::dag::Scene;
 use crate::airflow::export::FOLDER;
+use crate::airflow::operators::Gives;
 use crate::airflow::rules::outputs_of;
+use crate::airflow::runner::{WITHHELD, listing};
 use crate::airflow::timing::moved;
 use crate::import::text::{member, quoted};
 
@@ -163,13 +165,25 @@ impl Translator<'_> {
             return Err(format!("`{id}` is mapped, or does not come before it"));
         }
         let (state, outputs) = (member("jobs", id), outputs_of(id));
+        let once_done = |value| format!("({value} if {state}.state == 'succeeded' else 'None')");
+        let is_output = key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        // A value that is no whole output fails the job, and is not taken for `None`.
         let value = match self.earlier.get(id).map(|it| it.as_ref().map(|native| native.result)) {
-            Some(Ok(Some(output))) if key == RETURN => member(&outputs, output),
-            // Text that the runner could not give fails the job, and is not taken for `None`.
-            Some(Err(_)) => member(&outputs, key),
+            Some(Ok(Some(Gives::Line))) if key == RETURN => once_done(member(&outputs, RETURN)),
+            Some(Ok(Some(Gives::Body))) if key == RETURN => once_done(format!(
+                "({outputs}.whole_body if {outputs}.truncated else {outputs}.body)"
+            )),
+            // Python is there anyway, and gives a command any value.
+            Some(Err(_)) if task.class == "BashOperator" => {
+                return Err(format!("Python runs `{id}`"));
+            }
+            Some(Err(_)) if is_output => {
+                let (value, (key, withheld)) = (member(&outputs, key), listing(id, WITHHELD, key));
+                format!("({value} if {key} in {withheld} else {value} | default('None'))")
+            }
             _ => return Err(no_counterpart()),
         };
         self.pulls.insert(id.to_owned());
-        Ok(Known::Text(format!("({value} if {state}.state == 'succeeded' else 'None')")))
+        Ok(Known::Text(value))
     }
 }

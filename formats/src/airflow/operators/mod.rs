@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::dag::Scene;
 use super::jinja::{Translator, untemplated};
-use super::{AS_IN_AIRFLOW, Notes};
+use super::{Notes, SPLICES};
 use crate::import::Level;
 
 /// They are part of a task's work, unlike those that only report a failure.
@@ -21,11 +21,20 @@ const CALLS: [&str; 3] = ["hooks", "on_execute_callback", "on_success_callback"]
 /// How Airflow waits, which changes nothing of what is done.
 const WAYS_TO_WAIT: [&str; 4] = ["deferrable", "start_from_trigger", "end_from_trigger", "mode"];
 
+/// How a native job gives its XCom.
+#[derive(Clone, Copy)]
+pub enum Gives {
+    /// The last line that it printed, which is in a file if it is long.
+    Line,
+    /// That line in a file, since an output would have its secrets masked.
+    File,
+    Body,
+}
+
 #[derive(Default)]
 pub struct Native {
     job: Job,
-    /// The output that is its XCom.
-    pub result: Option<&'static str>,
+    pub result: Option<Gives>,
     /// The job to have instead if that is read.
     giving_result: Option<Job>,
     /// The tasks whose XCom it reads.
@@ -59,9 +68,16 @@ pub fn native(scene: Scene<'_>, earlier: &HashMap<&str, Outcome<Native>>) -> Out
         let mapped = if task.mapped.is_some() { "mapped " } else { "" };
         return Err(format!("it is a {mapped}`{}`", task.class));
     } else if let Some(name) = task.opaque.first() {
-        return Err(format!("its `{name}` is a Python object or holds a secret"));
+        let what = "a Python object, a secret or text from outside the folder";
+        return Err(format!("its `{name}` holds {what}"));
     } else if !is_served && CALLS.iter().any(|call| task.has(call)) {
         return Err("it has a callback or a hook".into());
+    } else if let Some(effect) = &scene.dag.effect_of_load
+        && !is_served
+        && !task.args.is_empty()
+        && task.class != "ExternalTaskMarker"
+    {
+        return Err(format!("its file {effect} as it loads"));
     }
     let jinja = Translator::new(scene, earlier);
     let mut builder = Builder { scene, args: task.args.clone(), jinja, native: Native::default() };
@@ -92,11 +108,7 @@ impl Builder<'_> {
             return Err("it reads a secret or the DAG folder, which the server cannot".into());
         }
         if self.jinja.splices {
-            let message = format!(
-                "{AS_IN_AIRFLOW}, a parameter, variable or XCom in its template is read as code, \
-                 so whoever sets one chooses what runs"
-            );
-            self.native.findings.push((Level::Note, message));
+            self.native.findings.push((Level::Note, SPLICES.into()));
         }
         for job in std::iter::once(&mut self.native.job).chain(&mut self.native.giving_result) {
             (job.job_type, job.control) = (kind.into(), control);
@@ -120,8 +132,10 @@ impl Builder<'_> {
         self.args.shift_remove(name).filter(|value| !value.is_null())
     }
 
+    /// Anything but a boolean, such as a template, is left over.
     fn flag(&mut self, name: &str) -> bool {
-        self.take(name).is_some_and(|value| value == true)
+        self.args.get(name).is_some_and(Value::is_boolean)
+            && self.take(name).is_some_and(|value| value == true)
     }
 
     fn seconds(&mut self, name: &str) -> Outcome<Option<f64>> {
@@ -171,6 +185,9 @@ impl Builder<'_> {
     fn map(&mut self, name: &str) -> Outcome<Object> {
         match self.value(name, false)? {
             None => Ok(Object::new()),
+            Some(Value::Object(map)) if map.values().any(Value::is_null) => {
+                Err(format!("its `{name}` holds `None`"))
+            }
             Some(Value::Object(map)) => map
                 .into_iter()
                 .map(|(key, value)| Ok((key, scalar(name, &value)?.into())))

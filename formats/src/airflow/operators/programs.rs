@@ -6,7 +6,7 @@ use millrace_flow::Object;
 use millrace_flow::model::ExitMeaning;
 use serde_json::Value;
 
-use super::{Builder, Outcome};
+use super::{Builder, Gives, Outcome};
 use crate::airflow::jinja;
 use crate::import::text::literal;
 use crate::native::is_variable_name;
@@ -18,7 +18,18 @@ const OWN_FOLDER: &str = "cd \"$(mktemp -d \"$PWD/.task.XXXXXX\")\" || exit\n";
 /// A task's XCom is the last line that it printed.
 const KEEPING_LAST_LINE: &str = r#"exec 3>&1
 last=$(bash -c "$AIRFLOW_COMMAND" 2>&1 3>&- | tee >(cat >&3) | tail -n 1)
-printf 'return_value=%s\n' "${last%"${last##*[![:space:]]}"}" >> "$MILLRACE_OUTPUT"
+last=${last%"${last##*[![:space:]]}"}
+"#;
+/// An output has 64 KiB, and a character may take six bytes of JSON.
+const AS_OUTPUT: &str = r#"if [ "${#last}" -le 10000 ]; then
+  printf 'return_value=%s\n' "$last" >> "$MILLRACE_OUTPUT"
+  exit
+fi
+"#;
+const AS_FILE: &str = r#"mkdir -p "$MILLRACE_WORKSPACE/.millrace-xcom"
+file=$(mktemp "$MILLRACE_WORKSPACE/.millrace-xcom/XXXXXXXX")
+printf %s "$last" > "$file"
+echo "return_file=${file##*/}" >> "$MILLRACE_OUTPUT"
 "#;
 
 const SPARK_TEXTS: [(&str, &str); 17] = [
@@ -66,9 +77,12 @@ impl Builder<'_> {
         let mut giving = job.clone();
         // A variable has no marks, so all of it is code.
         giving.env.insert("AIRFLOW_COMMAND".into(), script.replace(" | raw }}", " }}"));
-        giving.with.insert("run".into(), literal(&format!("{enter}{KEEPING_LAST_LINE}")).into());
+        let (gives, as_output) =
+            if self.jinja.reads_secrets { (Gives::File, "") } else { (Gives::Line, AS_OUTPUT) };
+        let keeping = format!("{enter}{KEEPING_LAST_LINE}{as_output}{AS_FILE}");
+        giving.with.insert("run".into(), literal(&keeping).into());
         job.with.insert("run".into(), format!("{LENIENT}{enter}{script}\n").into());
-        (self.native.result, self.native.giving_result) = (Some("return_value"), Some(giving));
+        (self.native.result, self.native.giving_result) = (Some(gives), Some(giving));
         Ok("command")
     }
 

@@ -8,10 +8,13 @@ use crate::airflow::policy::duration;
 use crate::airflow::timing::moved;
 use crate::import::text::quoted;
 
+/// Seconds. Airflow looks once, however short the timeout.
+const FIRST_LOOK: f64 = 5.0;
+
 impl Builder<'_> {
     pub(super) fn sensor(&mut self, class: &str) -> Outcome<&'static str> {
         let poll = self.seconds("poke_interval")?.map(|it| duration(it.max(1.0)));
-        self.native.job.timeout = self.seconds("timeout")?.map(duration);
+        self.native.job.timeout = self.seconds("timeout")?.map(|it| duration(it.max(FIRST_LOOK)));
         self.native.job.skip_on_timeout = self.flag("soft_fail");
         self.ignore(&["exponential_backoff", "max_wait", "poll_interval"]);
         let kind = match class {
@@ -24,6 +27,7 @@ impl Builder<'_> {
             "SqlSensor" => {
                 self.connect("conn_id", "")?;
                 let sql = self.required("sql", true)?;
+                self.changed("it goes by the last row of its query, and not the first");
                 self.set("sql", sql);
                 "wait_sql"
             }

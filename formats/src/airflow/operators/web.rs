@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
-use super::{Builder, Outcome};
+use super::{Builder, Gives, Outcome};
 
 /// The most that the job type takes. Airflow has no limit.
 const REQUEST_TIMEOUT: &str = "10m";
@@ -15,7 +15,7 @@ impl Builder<'_> {
         if self.scene.task.retries > 0 {
             self.changed("a status of 4xx, other than 408 and 429, is not retried");
         }
-        self.native.result = Some("body");
+        self.native.result = Some(Gives::Body);
         Ok("http")
     }
 

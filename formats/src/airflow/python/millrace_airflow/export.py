@@ -5,13 +5,16 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
+import os
 import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from . import tasks, timetables, versions
-from .sources import CONNECTIONS, SENSITIVE, VARIABLES, Sources, names_in
+from .hidden import SENSITIVE
+from .loading import Loading
+from .sources import CONNECTIONS, ENVIRONMENT, VARIABLES, Sources, names_in
 from .values import instant, without_defaults
 
 VERSION = 1
@@ -34,17 +37,18 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--variable", action="append", default=[])
     parser.add_argument("--connection", action="append", default=[])
     options = parser.parse_args(arguments)
+    # Otherwise Airflow 3 takes each variable's default, without a look in its database.
+    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"
     try:
         version = versions.version()
     except ImportError as error:
         print(f"{sys.executable} cannot import Airflow: {error}", file=sys.stderr)
         return 1
-    folder = options.folder.resolve()
-    sources = Sources(folder)
-    bag = versions.load(folder, folder)
+    loading = Loading(options.folder.resolve())
+    bag = loading.bag
     dags = sorted(bag.dags.values(), key=lambda dag: str(dag.dag_id))
-    sources.dag_files = {_file(dag, sources) for dag in dags}
-    sources.dag_files.update(map(sources.relative, bag.import_errors))
+    files = {*(_file(dag, loading) for dag in dags), *map(loading.relative, bag.import_errors)}
+    sources = Sources(loading, files)
     broken = [_broken(path, str(error), sources) for path, error in bag.import_errors.items()]
     export = {
         "version": VERSION,
@@ -60,13 +64,13 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _file(dag: Any, sources: Sources) -> str:
+def _file(dag: Any, loading: Loading) -> str:
     parent = None if versions.is_3() else dag.parent_dag
-    return sources.relative(dag.fileloc) if parent is None else _file(parent, sources)
+    return loading.relative(dag.fileloc) if parent is None else _file(parent, loading)
 
 
 def _broken(path: str, error: str, sources: Sources) -> dict[str, Any]:
-    file = sources.relative(path)
+    file = sources.loading.relative(path)
     lines = re.findall(re.escape(file) + r'", line (\d+)', error)
     causes = re.findall(r"^[\w.]+: .*", error, re.MULTILINE) or error.strip().splitlines()
     message = causes[-1].replace(f"{sources.folder}/", "")
@@ -78,16 +82,18 @@ def _broken(path: str, error: str, sources: Sources) -> dict[str, Any]:
 
 
 def _dag(dag: Any, sources: Sources, options: argparse.Namespace) -> dict[str, Any]:
-    file = _file(dag, sources)
+    loading = sources.loading
+    file = _file(dag, loading)
     around = sources.around(file)
     text = "\n".join(sources.texts.get(it, "") for it in around)
     may_pull = "xcom_pull" in text
     text = "\n".join([text, *map(tasks.source_of, dag.tasks)])
-    read = {name for it in around for name in sources.variables[it]}
+    read = {name for it in around for name in loading.variables[it]}
+    environment = names_in(ENVIRONMENT, sources.ran(file))
     variables = read | names_in(VARIABLES, text) | set(options.variable)
     connections = names_in(CONNECTIONS, text).union(
         options.connection,
-        *(sources.connections[it] for it in around),
+        *(loading.connections[it] for it in around),
         *map(tasks.connections, dag.tasks),
     )
     starts = [it.start_date for it in dag.tasks if it.start_date] or [dag.start_date]
@@ -95,7 +101,7 @@ def _dag(dag: Any, sources: Sources, options: argparse.Namespace) -> dict[str, A
     described = {
         "id": dag.dag_id,
         "file": file,
-        "line": sources.line_of(dag, file),
+        "line": loading.line_of(dag, file),
         "description": dag.description,
         "owner": ", ".join(sorted({it.owner for it in dag.tasks} - {"airflow", None})),
         "is_subdag": not versions.is_3() and dag.parent_dag is not None,
@@ -113,6 +119,9 @@ def _dag(dag: Any, sources: Sources, options: argparse.Namespace) -> dict[str, A
         "variables": sorted(variables),
         "secret_variables": sorted(filter(SENSITIVE.search, variables)),
         "read_on_load": sorted(read),
+        "defaulted": sorted(read & loading.defaulted),
+        "environment": {name: name in loading.environment for name in sorted(environment)},
+        "effect_of_load": sources.effect(file),
         "connections": sorted(connections),
         "features": [name for name in FEATURES if getattr(dag, name, None)],
         "tasks": [tasks.describe(task, file, sources, may_pull) for task in dag.tasks],

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,14 @@ def main(arguments: list[str]) -> int:
         )
         return FATAL
     properties = settings.read_properties()
-    secrets = settings.bridge(properties)
+    settings.bridge(properties)
     try:
+        settings.check_environment(properties)
         task = _load(file, dag_id, task_id)
+        xcoms = XComs(task, settings.under("xcom.", properties), settings.masked(properties))
     except settings.Unavailable as error:
         print(error)
         return FATAL
-    xcoms = XComs(task, settings.under("xcom.", properties), secrets)
     inputs.resolve_from(xcoms)
     context = contexts.build(task, properties, xcoms)
     if action == "expand":
@@ -68,7 +70,7 @@ def _attempt(task: Any, context: Any, xcoms: XComs) -> int:
     )
     status, occasion = SUCCEEDED, "success"
     try:
-        with current(context):
+        with current(context), _time_limit(tasks.time_limit(task), ti):
             _push(ti, _execute(_prepared(task, context, skipped), context))
     except BaseException as error:
         kinds = set(versions.class_names(type(error)))
@@ -89,13 +91,30 @@ def _attempt(task: Any, context: Any, xcoms: XComs) -> int:
         status, occasion = FATAL, "failure"
     ti.state = {"failure": "failed", "retry": "up_for_retry"}.get(occasion, occasion)
     _call_back(ti.task, occasion, context)
-    outputs = xcoms.outputs()
-    if skipped:
-        outputs["airflow.skip"] = f",{','.join(sorted(skipped))},"
     # A mapped job tells its skipped items by their having no outputs.
     if status != SKIPPED or ti.map_index < 0:
-        write_outputs(outputs)
+        write_outputs(xcoms.outputs(skipped))
     return status
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float | None, ti: Any) -> Iterator[None]:
+    """The job's own timeout would count Python's start, and leave no time for callbacks."""
+    timeout = versions.find("sdk.exceptions:AirflowTaskTimeout", "exceptions:AirflowTaskTimeout")
+
+    def expire(*_: Any) -> None:
+        raise timeout(f"the task has run for its `execution_timeout` of {seconds:g} seconds")
+
+    if seconds:
+        signal.signal(signal.SIGALRM, expire)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    except timeout:
+        ti.task.on_kill()
+        raise
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _prepared(task: Any, context: Any, skipped: set[str]) -> Any:

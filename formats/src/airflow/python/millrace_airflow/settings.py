@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from . import versions
+from .hidden import secrets_in, url_passwords
 
+SHORTEST_MASKED_PART, SHORTEST_MASKED_LINE = 4, 8
 ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
 
@@ -36,16 +38,38 @@ def under(prefix: str, properties: dict[str, str]) -> dict[str, str]:
     return {key[len(prefix) :]: it for key, it in properties.items() if key.startswith(prefix)}
 
 
-def bridge(properties: dict[str, str]) -> list[str]:
-    """Hands them to Airflow's environment backend, and returns the values that are secrets."""
-    variables, secrets = under("variable.", properties), []
+def check_environment(properties: dict[str, str]) -> None:
+    for name in properties.get("environment", "").split():
+        if name not in os.environ:
+            raise Unavailable(
+                f"this DAG's file reads ${name}, which was set at the export and is not set here; "
+                "give it to the agent, and list it in the agent's `pass_env`"
+            )
+
+
+def masked(properties: dict[str, str]) -> set[str]:
+    """The texts that the agent would replace in this job's outputs."""
+    found = {it for text in properties.values() for it in url_passwords(text)}
+    for text in [
+        *under("variable.", properties).values(),
+        *under("connection.", properties).values(),
+    ]:
+        origin, _, value = text.partition(":")
+        if origin == "secret":
+            parts = {it for it in secrets_in(value) if len(it) >= SHORTEST_MASKED_PART}
+            found |= {value.strip(), *parts}
+    lines = {line.strip() for it in found for line in it.splitlines()}
+    return (found | {it for it in lines if len(it) >= SHORTEST_MASKED_LINE}) - {""}
+
+
+def bridge(properties: dict[str, str]) -> None:
+    """Hands them to Airflow's environment backend."""
+    variables = under("variable.", properties)
     for prefix, given in (("VAR", variables), ("CONN", under("connection.", properties))):
         for name, text in given.items():
             origin, _, value = text.partition(":")
             if origin:
                 os.environ[f"AIRFLOW_{prefix}_{name.upper()}"] = value
-            if origin == "secret":
-                secrets.append(value)
 
     backend = versions.find("secrets.environment_variables:EnvironmentVariablesBackend")
     original = backend.get_variable
@@ -64,4 +88,3 @@ def bridge(properties: dict[str, str]) -> list[str]:
     if not versions.is_3():
         database = versions.find("secrets.metastore:MetastoreBackend")
         database.get_variable = database.get_connection = lambda *_, **__: None
-    return secrets

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import inspect
 import re
 from typing import Any
@@ -25,6 +26,9 @@ STATEFUL = re.compile(
     r"|include_prior_dates|get_previous_\w+|get_task_instances?|request_input|Variable\.set"
     r"|(?:provide|create)_session)\b"
 )
+# Where a value that others choose becomes code.
+CODE = ("bash_command", "command", "hql", "sql")
+CHOSEN = re.compile(r"\{[{%][^}]*\b(params|dag_run\.conf|var\.|xcom_pull)")
 FEATURES = (
     "wait_for_downstream",
     "retry_policy",
@@ -47,7 +51,7 @@ def describe(task: Any, file: str, sources: Sources, may_pull: bool) -> dict[str
     backoff = setting(task, "retry_exponential_backoff")
     described = {
         "id": task.task_id,
-        "line": sources.line_of(task, file),
+        "line": sources.loading.line_of(task, file),
         "class": kind.__name__,
         "bases": [base.__name__ for base in kind.__mro__[1:] if _is_operator(base)],
         "upstream": sorted(task.upstream_task_ids),
@@ -57,7 +61,7 @@ def describe(task: Any, file: str, sources: Sources, may_pull: bool) -> dict[str
         "retry_delay": seconds(task.retry_delay) if task.retries else None,
         "retry_backoff": 2.0 if backoff is True else backoff or None,
         "max_retry_delay": seconds(setting(task, "max_retry_delay")),
-        "timeout": seconds(setting(task, "execution_timeout")),
+        "timeout": time_limit(task),
         "sla": None if versions.is_3() else seconds(setting(task, "sla")),
         "pool": None if task.pool == "default_pool" else task.pool,
         "priority": _priority(task),
@@ -91,6 +95,12 @@ def setting(task: Any, name: str, default: Any = None) -> Any:
     if versions.is_mapped(task) and name in task.partial_kwargs:
         return task.partial_kwargs[name]
     return getattr(task, name, default)
+
+
+def time_limit(task: Any) -> float | None:
+    """In the mode `reschedule` it limits each look, and not the wait."""
+    is_rescheduled = setting(task, "mode") == "reschedule"
+    return None if is_rescheduled else seconds(setting(task, "execution_timeout"))
 
 
 def source_of(task: Any) -> str:
@@ -134,9 +144,7 @@ def params(given: Any, sources: Sources, unlike: Any = None) -> dict[str, Any]:
             )
         except Opaque:
             entry = {"opaque": True}
-        found[name] = (
-            {"opaque": True} if sources.holds_secret(entry.get("default"), name) else entry
-        )
+        found[name] = {"opaque": True} if sources.must_stay(entry.get("default"), name) else entry
     return found
 
 
@@ -217,6 +225,8 @@ def _features(task: Any) -> list[str]:
         hooks=any(own.get(name) for name in hooks),
         mapped_group="MappedTaskGroup" in groups,
         loop="LoopTaskGroup" in groups,
+        splices=any(CHOSEN.search(str(own.get(name, ""))) for name in CODE),
+        alias=any("Alias" in type(it).__name__ for it in task.outlets or []),
         pool_slots=task.pool_slots > 1,
         queue=task.queue != "default",
         weight_rule=_weight_rule(task) is None,
@@ -245,14 +255,18 @@ def _arguments(task: Any, sources: Sources) -> dict[str, Any]:
         value: Any = getattr(task, name, getattr(task, f"_{name}", given.get(name)))
         if name == "subdag":
             value = value.dag_id
+        elif name == "delta" and isinstance(value, int):
+            value = dt.timedelta(minutes=value)
         is_unset = value is None or type(value).__name__ == "ArgNotSet"
         is_given = name in given and given[name] is not default and given[name] != default
         if is_unset or not (is_given or ALWAYS.fullmatch(name) or (name in templated and value)):
             continue
         try:
+            is_text = not isinstance(value, (dt.date, dt.time)) and name != "subdag"
+            is_text = is_text and not isinstance(given.get(name), dt.date)
             value = plain(value, sources.folder)
             is_unread = name in templated and str(value).endswith(tuple(task.template_ext))
-            if is_unread or sources.holds_secret(value, name):
+            if is_unread or (is_text and value != default and sources.must_stay(value, name)):
                 raise Opaque
             args[name] = value
         except Opaque:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -58,7 +59,9 @@ def load(folder: Path, path: Path) -> Any:
         find("operators.subdag:SubDagOperator")._validate_pool = lambda *_, **__: None
         datasets: Any = importlib.import_module("airflow.datasets")
         datasets.expand_alias_to_datasets = lambda *_: []
-    sys.path.insert(0, str(folder))
+    # As in Airflow it comes last, so that a DAG's file does not hide a library of its name.
+    configured = os.path.realpath(find("settings:DAGS_FOLDER"))
+    sys.path[:] = [*(it for it in sys.path if os.path.realpath(it) != configured), str(folder)]
     was, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return bag(str(path), **{name: it for name, it in options.items() if name in taken})

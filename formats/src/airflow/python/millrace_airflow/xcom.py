@@ -16,6 +16,8 @@ RETURN = "return_value"
 # Outputs may have 64 KiB in all, once they are escaped as JSON.
 MOST_BYTES = 16 << 10
 FILES = Path(".millrace-xcom")
+# The outputs that no XCom's key can be: all XCom, the keys with no output, and the tasks to skip.
+ALL, WITHHELD, SKIPPED = "xcom.all", "xcom.withheld", "branch.skips"
 
 
 def _serde(name: str) -> Any:
@@ -28,7 +30,12 @@ def write_outputs(outputs: dict[str, str]) -> None:
 
 
 class XComs:
-    def __init__(self, task: Any, sent: dict[str, str], secrets: list[str]) -> None:
+    def __init__(self, task: Any, sent: dict[str, str], secrets: set[str]) -> None:
+        if any(len(it) == 1 or it in f"{ALL} {WITHHELD} {SKIPPED}" for it in secrets):
+            raise Unavailable(
+                "a secret or password that this task is sent is so short that masking it would "
+                "damage the task's results; change it, or make it a variable"
+            )
         self._dag, self._own_id = task.dag, task.task_id
         self._sent, self._secrets = sent, secrets
         self._files = FILES.resolve()
@@ -47,6 +54,9 @@ class XComs:
 
     def pull(self, task_id: str, key: str) -> dict[int, Any]:
         """By map index, which is -1 for a task that is not mapped."""
+        sender = type(self._dag.task_dict.get(task_id)).__name__
+        if sender == "TriggerDagRunOperator" and key.startswith("trigger_"):
+            raise Unavailable(f"under Millrace, `{task_id}` pushes no `{key}`")
         deserialize = _serde("deserialize")
         stores = self._stores(task_id).items()
         return {index: deserialize(store[key]) for index, store in stores if key in store}
@@ -62,29 +72,53 @@ class XComs:
                 f"`{task_id}`, and call `xcom_pull` in the DAG folder's own code"
             )
         sent = json.loads(self._sent[task_id])
+        if isinstance(sent, dict):
+            return {-1: {RETURN: self._result(task_id, sent)}}
         each = enumerate(sent) if isinstance(sent, list) else [(-1, sent)]
         return {index: self._read(it) for index, it in each if it is not None}
 
-    def _read(self, store: Any) -> Any:
-        if isinstance(store, dict):
-            return store
+    def _result(self, task_id: str, outputs: dict[str, Any]) -> Any:
+        """Of a native job."""
+        if outputs.get("truncated"):
+            raise Unavailable(
+                f"the answer to `{task_id}` is larger than an output; give that task a "
+                "`response_filter`, and it is run by Python"
+            )
+        if "return_file" in outputs:
+            content = (self._files / outputs["return_file"]).read_bytes()
+            return content.decode(errors="backslashreplace")
+        return outputs.get(RETURN, outputs.get("body"))
+
+    def _read(self, store: str) -> Any:
         return json.loads((self._files / store[1:]).read_text() if store[0] == "@" else store)
 
-    def outputs(self) -> dict[str, str]:
+    def _is_masked(self, text: str) -> bool:
+        return any(it in text or json.dumps(it)[1:-1] in text for it in self._secrets)
+
+    def _listed(self, names: set[str]) -> str:
+        """Its reader drops spaces, which keep a name that resembles a secret from being masked."""
+        text = f",{','.join(sorted(names))},"
+        return " ".join(text) if self._is_masked(text) else text
+
+    def outputs(self, skipped: set[str]) -> dict[str, str]:
         """All as JSON for other tasks of the runner, and what fits as text for templates."""
         whole = json.dumps(self._pushed, separators=(",", ":"))
-        # An output would have its secrets masked.
-        hides = any(json.dumps(it)[1:-1] in whole for it in self._secrets if it)
-        if hides or len(whole) > MOST_BYTES:
+        if self._is_masked(whole) or len(whole) > MOST_BYTES:
             self._files.mkdir(exist_ok=True)
-            name = f"{uuid.uuid4()}.json"
+            name = uuid.uuid4().hex
             (self._files / name).write_text(whole)
             whole = f"@{name}"
-        outputs, room = {"airflow.xcom": whole}, MOST_BYTES
+        outputs, room = {ALL: whole}, MOST_BYTES
+        withheld = set()
         for key, stored in {RETURN: None, **self._pushed}.items():
             text = str(_serde("deserialize")(stored))
             size = len(json.dumps([key, text]))
-            is_line = re.fullmatch(r"[\w-]+", key) and not re.search("[\n\r\0]", text)
-            if is_line and size <= room and not any(it in text for it in self._secrets if it):
+            if not re.fullmatch(r"[\w-]+", key, re.ASCII):
+                continue
+            if size > room or re.search("[\n\r\0]", text) or self._is_masked(f"{key} {text}"):
+                withheld.add(key)
+            else:
                 outputs[key], room = text, room - size
+        for key, names in ((WITHHELD, withheld), (SKIPPED, skipped)):
+            outputs.update({key: self._listed(names)} if names else {})
         return outputs
