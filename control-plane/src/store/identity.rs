@@ -24,7 +24,10 @@ impl Store {
     }
 
     pub async fn token(&self, id: &str) -> sqlx::Result<Option<TokenRecord>> {
-        self.tokens.get(id, self.first(sql!("SELECT record FROM tokens WHERE id = $1", id))).await
+        let read = self.first(sql!("SELECT record FROM tokens WHERE id = $1", id));
+        // Only a leader hears of every revocation.
+        let leads = self.lead.borrow().is_some() && self.is_lease_fresh();
+        if leads { self.tokens.get(id, read).await } else { read.await }
     }
 
     pub async fn operator_token(&self) -> sqlx::Result<Option<TokenRecord>> {

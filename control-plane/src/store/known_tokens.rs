@@ -2,8 +2,9 @@
 //! requests need no query to be let in.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
+use crate::locked;
 use crate::records::TokenRecord;
 
 const MOST: usize = 10_000;
@@ -24,11 +25,11 @@ impl KnownTokens {
         id: &str,
         read: impl Future<Output = sqlx::Result<Option<TokenRecord>>>,
     ) -> sqlx::Result<Option<TokenRecord>> {
-        let before = match &*self.known() {
+        let before = match &*locked(&self.0) {
             Known { by_id, .. } if by_id.contains_key(id) => return Ok(by_id.get(id).cloned()),
             Known { times_forgotten, .. } => *times_forgotten,
         };
-        let (record, mut known) = (read.await?, self.known());
+        let (record, mut known) = (read.await?, locked(&self.0));
         // A revocation may have overtaken the read. The operator's is replaced without the writer.
         if let Some(record) = record.as_ref().filter(|record| record.team.is_some())
             && known.times_forgotten == before
@@ -40,13 +41,9 @@ impl KnownTokens {
     }
 
     pub fn forget(&self) {
-        let mut known = self.known();
+        let mut known = locked(&self.0);
         known.by_id.clear();
         known.times_forgotten += 1;
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

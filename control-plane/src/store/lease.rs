@@ -148,7 +148,13 @@ impl Store {
 
     /// Lets commits through under `lead`, or none.
     pub fn set_lead(&self, lead: Option<Lead>) {
-        self.lead.send_if_modified(|current| std::mem::replace(current, lead) != *current);
+        self.lead.send_if_modified(|current| {
+            let has_changed = std::mem::replace(current, lead) != *current;
+            if has_changed {
+                self.forget_reads();
+            }
+            has_changed
+        });
     }
 
     pub fn watch_lead(&self) -> watch::Receiver<Option<Lead>> {

@@ -139,8 +139,14 @@ impl Store {
         self.last_audit_id.fetch_max(self.number(sql!(last)).await?, Ordering::Relaxed);
         // A commit that seemed to fail may have landed.
         self.alerts_added.notify_one();
-        self.tokens.forget();
+        self.forget_reads();
         Ok(pen)
+    }
+
+    /// For when the database may have changed unseen: under another leader, or by a failover.
+    fn forget_reads(&self) {
+        self.tokens.forget();
+        self.summaries.forget();
     }
 
     /// Regains the right to write after a failure. Whoever calls this must then reload what it

@@ -37,6 +37,13 @@ struct Known {
     days: HashMap<String, Arc<tokio::sync::Mutex<Days>>>,
 }
 
+impl Summaries {
+    pub fn forget(&self) {
+        let mut known = crate::locked(&self.0);
+        *known = Known { removals: known.removals + 1, ..Known::default() };
+    }
+}
+
 /// The ids below `before` that may have one of the `wanted` days, highest first.
 fn stretches(days: &Days, wanted: RangeInclusive<i64>, before: i64) -> Vec<Range<i64>> {
     let mut found = Vec::<Range<i64>>::new();

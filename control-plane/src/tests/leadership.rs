@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use millrace_protocol::api::Team;
+use millrace_protocol::api::{Role, Team};
 use serde_json::json;
 use sqlx::{AnyConnection, Connection, Executor};
 use tokio::sync::mpsc::unbounded_channel;
@@ -12,11 +12,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::rig::Rig;
+use crate::records::TokenRecord;
 use crate::store::{Batch, Store};
 use crate::writer::{Writer, WriterLoop};
 
 on_each_database!(
     a_former_leader_commits_nothing_even_once_it_leads_again,
+    a_token_that_another_leader_revoked_is_refused_at_once,
     a_clock_that_jumps_either_way_repeats_no_tick_and_stops_no_schedule,
 );
 
@@ -40,6 +42,24 @@ async fn a_former_leader_commits_nothing_even_once_it_leads_again(rig: Rig) {
     assert!(second.commit(add_team("stale")).await.is_err());
     assert!(second.team("second").await.unwrap().is_some());
     assert!(second.team("stale").await.unwrap().is_none());
+}
+
+async fn a_token_that_another_leader_revoked_is_refused_at_once(rig: Rig) {
+    let token = TokenRecord::new(&rig.options.keys, Some("dw"), "ci", Role::Admin, None);
+    let (mut add, mut revoke) = (Batch::default(), Batch::default());
+    add.add_token(&token);
+    revoke.remove_token("dw", &token.token.id);
+    rig.store.commit(add).await.unwrap();
+    let is_accepted = async || rig.store.token(&token.token.id).await.unwrap().is_some();
+    assert!(is_accepted().await);
+    rig.store.set_lead(None);
+    assert!(is_accepted().await);
+
+    Store::open(&rig.url).await.unwrap().commit(revoke).await.unwrap();
+    assert!(!is_accepted().await);
+    // Requests are let in before the writer has connected.
+    rig.store.seize_lead().await.unwrap();
+    assert!(!is_accepted().await);
 }
 
 #[tokio::test]
