@@ -47,6 +47,7 @@ pub struct Workspaces {
     root: PathBuf,
     scratches: Scratches,
     bundles: Bundles,
+    has_spares: bool,
     never_delete: bool,
     retention: Duration,
     cap: u64,
@@ -117,6 +118,7 @@ impl Workspaces {
             }
         }
         let this = Arc::new(Self {
+            has_spares: spares::can_tell_writes(&root),
             root,
             bundles: Bundles::new(scratches.clone(), config.bundle_cache_cap),
             scratches,
@@ -175,7 +177,7 @@ impl Workspaces {
         let bundle = self.bundles.get(&workspace.bundle, download).await?;
         let is_small = bundle.size.entries <= SMALL.entries && bundle.size.bytes <= SMALL.bytes;
         let (scratches, account) = (self.scratches.clone(), account.cloned());
-        let may_be_spare = is_small && account.is_none();
+        let may_be_spare = self.has_spares && is_small && account.is_none();
         let make = move || {
             *laid = Laid::default();
             if exists {

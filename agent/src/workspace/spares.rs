@@ -19,6 +19,14 @@ const MOST: usize = 32;
 /// Beyond the step of any file system's clock.
 const BACKDATED_BY: Duration = Duration::from_secs(5);
 
+/// ext2 to ext4, XFS and Btrfs, as `statfs` names them.
+const WATCHFUL_FILE_SYSTEMS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
+
+/// Whether every write under `root` changes a file's times. On tmpfs, one through `mmap` does not.
+pub fn can_tell_writes(root: &Path) -> bool {
+    rustix::fs::statfs(root).is_ok_and(|it| WATCHFUL_FILE_SYSTEMS.contains(&(it.f_type as u32)))
+}
+
 #[derive(Default)]
 pub struct Spares(Mutex<Vec<Spare>>);
 

@@ -17,7 +17,11 @@ fn id(run: i64) -> WorkspaceId {
 
 impl Fixture {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::within(&std::env::temp_dir())
+    }
+
+    fn within(parent: &Path) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
         fs::create_dir(folder.path().join("workspaces")).unwrap();
         let config = Config::new("http://server", folder.path());
         Self { folder, config, downloads: AtomicUsize::new(0) }
@@ -100,7 +104,30 @@ async fn a_later_run_takes_over_a_workspace_only_if_nothing_in_it_was_touched() 
         all.release(Release { workspace: id(run), keep: false });
         assert!(!all.path(id(run)).exists());
         // Nothing empties the bin here, so no inode is given out twice.
-        assert_eq!(inode_for(run + 1).await == before, run == 0, "deed {run}");
+        assert_eq!(inode_for(run + 1).await == before, run == 0 && all.has_spares, "deed {run}");
+    }
+}
+
+#[tokio::test]
+async fn no_later_run_sees_what_was_written_through_a_memory_map() {
+    use std::os::fd::AsRawFd;
+
+    for fixture in [Fixture::new(), Fixture::within(Path::new("/dev/shm"))] {
+        let (all, project) = (fixture.open(), fixture.project(1, "0"));
+        fixture.prepare(&all, &project).await.unwrap();
+        let file = fs::File::options().read(true).write(true).open(all.path(id(1)).join("file"));
+        let (file, rights) = (file.unwrap(), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: it touches the one byte that the file has, while that is mapped.
+        unsafe {
+            let nowhere = std::ptr::null_mut();
+            let map = libc::mmap(nowhere, 1, rights, libc::MAP_SHARED, file.as_raw_fd(), 0);
+            assert_ne!(map, libc::MAP_FAILED);
+            map.cast::<u8>().write_volatile(map.cast::<u8>().read_volatile() + 1);
+            libc::munmap(map, 1);
+        }
+        all.release(Release { workspace: id(1), keep: false });
+        fixture.prepare(&all, &Workspace { id: id(2), ..project }).await.unwrap();
+        assert_eq!(fs::read_to_string(all.path(id(2)).join("file")).unwrap(), "0");
     }
 }
 
