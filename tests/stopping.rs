@@ -146,3 +146,24 @@ fn work_that_is_still_there_a_minute_after_its_kill_says_so_and_can_be_forced() 
     run.ends("cancelled");
     assert_has!(run.job("local")["why"], "while its kill was unconfirmed");
 }
+
+#[test]
+fn a_script_that_takes_for_ever_to_parse_holds_up_neither_other_jobs_nor_its_cancel() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    // The space in the word hides the nesting from the check before parsing.
+    let script = ["case 'a b' in a) ".repeat(40), "echo {{ ds }}".into(), "\nesac".repeat(40)];
+    let jobs = json!({
+        "endless": { "run": script.concat() },
+        "first": { "run": "true" },
+        "second": { "run": "true", "needs": ["first"] },
+    });
+    let run = team.deploy_and_start(&json!({ "pool": "main", "jobs": jobs }).to_string());
+    run.job_becomes("second", "succeeded");
+    run.api.post("/cancel", Value::Null);
+    // On a busy host the limit on parsing may come first.
+    until("its end", || {
+        let job = run.job("endless");
+        job["state"] == "cancelled" || job["why"].to_string().contains("to parse")
+    });
+}

@@ -12,6 +12,7 @@ use super::checkpoint::{Doing, Running};
 use super::driver::{Driver, Prepared, SLOW_TO_STOP};
 use super::{failure, fatal, message, outputs, settings};
 use crate::account::acting;
+use crate::files::blocking;
 use crate::host::{self, Command, Event};
 use crate::supervisor::{self, Captured, Excerpt, Exec, Exit, Outcome, Record, Status};
 use crate::wait::Backoff;
@@ -75,8 +76,11 @@ impl Driver<'_> {
         if let Outcome::Exited(exit) = &outcome
             && matches!(exit.status, Status::Code(126 | 127))
         {
-            let look = || Ok(unrunnable_script(&display, &exec.cwd));
-            self.cause = acting(exec.user.as_ref(), look).unwrap_or_default();
+            // A command may name any path, also one on a mount that hangs.
+            let (user, cwd) = (exec.user.clone(), exec.cwd.clone());
+            let look = move || acting(user.as_ref(), || Ok(unrunnable_script(&display, &cwd)));
+            let looked = self.limits.bound(blocking(look)).await;
+            self.cause = looked.ok().and_then(Result::ok).flatten();
         }
         self.conclude(&running, &exec.record, outcome)
     }

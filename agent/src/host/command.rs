@@ -11,6 +11,7 @@ use super::{Capture, Command, PrivateFile, convert};
 use crate::shell;
 
 const MAX_FILES: usize = 16;
+const FEW_ARGUMENTS: usize = 256;
 /// Of all text, stdin and private files together.
 const MAX_SIZE: usize = 32 << 20;
 
@@ -60,6 +61,16 @@ pub fn prepare(command: wit::Command, granted: &Capabilities) -> Result<Command,
         quiet: command.quiet,
         timeout: command.timeout_ms.map(convert::duration),
     })
+}
+
+/// Whether [`prepare`] has a script to parse, patterns to compile or many arguments to judge.
+pub fn may_be_slow(command: &wit::Command) -> bool {
+    let is_value = |part: &wit::Part| matches!(part, wit::Part::Literal(_));
+    !command.captures.is_empty()
+        || match &command.program {
+            wit::Program::Script(parts) => parts.iter().any(is_value),
+            wit::Program::Argv(arguments) => arguments.len() > FEW_ARGUMENTS,
+        }
 }
 
 /// The program must be one that the manifest names, and nothing may put another in its place.

@@ -18,7 +18,8 @@ use super::engine::wit::workspace::{FileError, FileInfo};
 use super::http::Hosts;
 use super::log::{Log, MAX_LOG};
 use super::workspace::Workspace;
-use super::{Event, Fault, Host, Next, Plugin, Step, convert};
+use super::{Event, Fault, Host, Next, Plugin, Step, command, convert};
+use crate::files::blocking;
 
 pub const MAX_MEMORY: usize = 256 << 20;
 pub const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -75,7 +76,7 @@ impl Sandbox {
         let sandbox = store.into_data();
         let next: std::result::Result<Next, Fault> = match outcome {
             _ if sandbox.log.is_flooded() => Err(flooded()),
-            Ok(Some(Ok(next))) => convert::next(next, &plugin.manifest).map_err(Fault::Plugin),
+            Ok(Some(Ok(next))) => check(next, plugin.clone(), limit).await.map_err(Fault::Plugin),
             Ok(Some(Err(error))) => Err(sandbox.explain(&error)),
             Ok(None) => Err(fault(format!("computed for more than {limit:?} in one step"))),
             Err(_) => Err(fault(format!("took more than {TIME_LIMIT:?} over one step"))),
@@ -109,6 +110,24 @@ impl Sandbox {
     fn refuse_in_preview(&self) -> Result<()> {
         if self.host.preview { Err(Fault::NotInPreview.into()) } else { Ok(()) }
     }
+}
+
+/// No bound is known on the time that parsing a script takes, and the agent has only one thread.
+async fn check(
+    next: wit::types::Next,
+    plugin: Arc<Plugin>,
+    limit: Duration,
+) -> std::result::Result<Next, String> {
+    if !matches!(&next, wit::types::Next::Exec(exec) if command::may_be_slow(&exec.command)) {
+        return convert::next(next, &plugin.manifest);
+    }
+    let checking = blocking(move || convert::next(next, &plugin.manifest));
+    tokio::time::timeout(limit, checking).await.unwrap_or_else(|_elapsed| {
+        Err(format!(
+            "its command took more than {limit:?} to parse; move the script to a file, and pass \
+             the values in `env`"
+        ))
+    })
 }
 
 fn fault(what_it_did: impl AsRef<str>) -> Fault {

@@ -15,8 +15,8 @@ use super::rule::Rule;
 use super::skeleton::{Skeleton, has_value};
 use super::stored::Stored;
 
-/// The parser backtracks, so its time grows exponentially with nested brackets.
-const MAX_BRACKETS: usize = 8;
+/// The parser backtracks, so its time grows exponentially with nested brackets or `case`s.
+const MAX_DEPTH: usize = 8;
 /// It also recurses without a limit, at most once for each byte. Untouched stack costs nothing.
 const STACK_PER_BYTE: usize = 8 * 1024;
 const NAME: Rule = Rule::Never("where a name belongs");
@@ -36,7 +36,7 @@ pub(super) fn find_places(script: &str, skeleton: &Skeleton<'_>) -> Result<Vec<P
         (!walker.is_lost).then_some(walker.findings)
     };
     // The thread also contains the parser's panics, as on a number too large for it.
-    let findings = (bracket_depth(script) <= MAX_BRACKETS).then(|| {
+    let findings = (bracket_depth(script).max(case_depth(script)) <= MAX_DEPTH).then(|| {
         let thread = std::thread::Builder::new().stack_size((script.len() + 128) * STACK_PER_BYTE);
         std::thread::scope(|scope| thread.spawn_scoped(scope, walk).ok()?.join().ok()?)
     });
@@ -59,6 +59,21 @@ fn bracket_depth(script: &str) -> usize {
         previous = if previous == b'\\' { 0 } else { byte };
     }
     deepest
+}
+
+/// Likewise for `case WORD in`. SQL's `case when` has no `esac`, and must not count.
+fn case_depth(script: &str) -> usize {
+    let words = script.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
+    let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
+    let depths = words.windows(3).scan(0_usize, |open, words| {
+        match words {
+            ["case", _, "in"] => *open += 1,
+            ["esac", ..] => *open = open.saturating_sub(1),
+            _ => {}
+        }
+        Some(*open)
+    });
+    depths.max().unwrap_or(0)
 }
 
 /// Whether it is spelt `((...))`, which bash may read as arithmetic where the parser did not.

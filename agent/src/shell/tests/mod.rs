@@ -212,6 +212,12 @@ fn deep_nesting_neither_overflows_the_stack_nor_hangs() {
         let nested = [&open.repeat(depth), "echo §", &close.repeat(depth)].concat();
         assert!(script(&text(&nested, "a b")).is_ok(), "{open}");
     }
+    for close in ["", "\nesac"] {
+        let nested = ["case a in a) ".repeat(40), "echo §".into(), close.repeat(40)].concat();
+        assert_refused(script(&text(&nested, "a b")), "case");
+    }
+    let in_a_row = "case a in a) ;; esac\nsql 'case when a in (1) then 2 end'\n".repeat(40);
+    assert!(script(&text(&(in_a_row + "echo §"), "a b")).is_ok());
     assert_refused(script(&text(&["$(".repeat(20_000), "§".to_owned()].concat(), "a b")), "$(");
 }
 
