@@ -11,6 +11,7 @@ on_each_database!(
     a_superseded_attempt_is_stopped_when_its_agent_restarts,
     the_jobs_of_an_agent_that_is_gone_alert_once_follow_their_policy_and_can_be_forced,
     a_copy_of_an_agents_folder_never_runs_the_originals_job,
+    a_restarted_agent_stops_the_cluster_work_of_an_attempt_that_was_given_up,
 );
 
 /// The agent `first` runs the jobs, and `second` has joined once they were all under way.
@@ -141,4 +142,34 @@ fn a_copy_of_an_agents_folder_never_runs_the_originals_job(server: Server) {
     site.open_gate();
     scene.run.ends("succeeded");
     assert_eq!(scene.starts("wait").len(), 1);
+}
+
+/// Work on a cluster, whose kill needs a secret.
+const REMOTE: &str = r#"
+version: 1.0.0
+run: 'true'
+status: { run: 'echo >> "$SITE/polls"; if [ -e "$SITE/killed" ]; then exit 1; fi; exit 75', poll: 100ms, exit_codes: { 75: wait, 1: fail } }
+cancel: { run: 'echo "$KEY" > "$SITE/killed"' }
+"#;
+
+fn a_restarted_agent_stops_the_cluster_work_of_an_attempt_that_was_given_up(mut server: Server) {
+    let (team, mut agent) = server.team_with_agent();
+    team.put("/secrets/key", json!({ "value": "hunter2" })).ok();
+    let job = json!({ "type": "remote", "on_lost": "fail", "env": { "KEY": "{{ secrets.key }}" } });
+    let flow = json!({ "pool": "main", "jobs": { "a": job } }).to_string();
+    team.upload(&[("nightly.flow.yaml", &flow), ("remote.type.yaml", REMOTE)]).ok();
+    let run = team.start(json!({}));
+    server.site.read("polls");
+    agent.signal(Signal::KILL).finish();
+    server.stop(Signal::TERM).exits(0);
+    server.start_again(&["--lost-after", "1s"]);
+    run.ends("failed");
+    server.stop(Signal::TERM).exits(0);
+    server.start_again(&[]);
+
+    let _agent = team.agent("sales-1", None);
+    assert_eq!(server.site.read("killed"), "hunter2\n");
+    let records = server.site.path("sales-1/jobs");
+    until("its result to be heard", || records.read_dir().unwrap().count() == 0);
+    assert_eq!(run.job("a")["state"], "failed");
 }

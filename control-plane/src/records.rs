@@ -101,6 +101,9 @@ pub struct AgentRecord {
     pub session: Option<Session>,
     /// Given up although they may be alive. Whenever the agent lists one, it is told to stop it.
     pub abandoned: BTreeSet<AssignmentId>,
+    /// Of the newest of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stop_kits: Vec<StopKit>,
     #[serde(default)]
     pub offer: millrace_protocol::offer::Offer,
     #[serde(default)]
@@ -108,6 +111,16 @@ pub struct AgentRecord {
     /// It has not called since a restore, so what it holds is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: bool,
+}
+
+/// What a restarted agent needs to stop the outside work of an abandoned attempt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StopKit {
+    pub id: AssignmentId,
+    /// As JSON, and without secrets or connection. Only their names are kept.
+    pub assignment: String,
+    pub secrets: Vec<String>,
+    pub connection: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

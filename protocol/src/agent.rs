@@ -189,7 +189,8 @@ pub struct SyncReply {
     pub cancel: Vec<AssignmentId>,
     /// Recovered assignments that the server has no use for. The agent leaves their processes
     /// alone, stops listing them, and deletes their records once they have ended. One that is also
-    /// in `cancel` was given up: the agent holds it, ends its processes and reports it.
+    /// in `cancel` was given up: the agent holds it, ends its processes and reports it. If it is in
+    /// `start` too, it is cancelled like any other attempt, which also stops its work elsewhere.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<AssignmentId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -201,7 +201,12 @@ impl<'a> Driver<'a> {
         let (rendered, masker) = settings::render(assignment, plugin.manifest()).map_err(fatal)?;
         let allowed = self.permit.check_job_type(&plugin.manifest().capabilities);
         allowed.map_err(|refusal| fatal(masker.text(&refusal)))?;
-        if let Some(workspace) = &assignment.workspace {
+        // An attempt that was given up must not take a rerun's workspace back to its own version.
+        let is_ending = !self.journal.entries.is_empty()
+            && (self.memory.stopping.is_some() || self.limits.reached().is_some());
+        if let Some(workspace) = &assignment.workspace
+            && !(is_ending && self.area().workspaces.path(workspace.id).is_dir())
+        {
             let download = |zip: std::path::PathBuf| async move {
                 persist(|| server.save(id, "bundle", &zip), waiting).await
             };

@@ -139,8 +139,8 @@ pub fn abandon(services: Arc<Services>, journal: Journal) -> impl Future<Output 
     async move { ended.await.remove() }
 }
 
-/// Ends the processes of a recovered attempt that the server gave up. Its job type is not asked to
-/// stop anything elsewhere, as the server no longer sends the settings that this would take.
+/// Ends the processes of a recovered attempt that the server gave up and could not send again.
+/// Without its settings, its job type cannot be asked to stop anything elsewhere.
 pub fn discard(
     services: Arc<Services>,
     journal: Journal,

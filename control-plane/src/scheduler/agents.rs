@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use millrace_flow::graph::JobIndex;
 use millrace_flow::run::Outcome;
-use millrace_protocol::agent::{AssignmentId, MAX_SLOTS, Release, SyncReply};
+use millrace_protocol::agent::{AssignmentId, Release, SyncReply};
 use millrace_protocol::api;
 use millrace_protocol::offer::{Load, Offer};
 use tokio::sync::oneshot;
@@ -20,9 +20,6 @@ use crate::records::{AgentId, AgentRecord, PoolKey};
 
 /// How long an agent counts as connected between an answer and its next call.
 const BETWEEN_CALLS: SignedDuration = SignedDuration::from_secs(3);
-/// A reply that offers a given-up attempt may still be on its way, so an agent's not listing one
-/// proves nothing. It is remembered until its result comes, or this many newer ones have.
-const MOST_ABANDONED: usize = MAX_SLOTS as usize;
 /// How often in the allowed silence an agent is looked at. A late look shows that we were away.
 const LOOKS_A_LEASE: i32 = 4;
 
@@ -152,6 +149,7 @@ impl Scheduler {
                 pool: pool.clone(),
                 session: None,
                 abandoned: BTreeSet::new(),
+                stop_kits: Vec::new(),
                 offer: Offer::default(),
                 draining: false,
                 restored: false,
@@ -236,18 +234,14 @@ impl Scheduler {
         });
     }
 
-    /// Notes that the agent must stop this if it ever returns with it.
-    pub(super) fn abandon(&mut self, id: &AgentId, assignment: AssignmentId) {
-        let abandoned = &mut self.agent_mut(id).record.abandoned;
-        if abandoned.len() >= MOST_ABANDONED {
-            abandoned.pop_first();
-        }
-        abandoned.insert(assignment);
-        self.save_agent(id);
+    pub(super) fn save_agent(&mut self, id: &AgentId) {
+        self.turn.unsaved_agents.insert(id.clone());
     }
 
-    pub(super) fn save_agent(&mut self, id: &AgentId) {
-        self.turn.outcome.batch.put_agent(&self.agents[id].record);
+    pub(super) fn save_agents(&mut self) {
+        for agent in self.turn.unsaved_agents.iter().filter_map(|id| self.agents.get(id)) {
+            self.turn.outcome.batch.put_agent(&agent.record);
+        }
     }
 
     /// Until when the agent's last session may still be alive without our having heard from it.
@@ -299,12 +293,13 @@ impl Scheduler {
         let job = assignment.job as JobIndex;
         self.note_loss(id, assignment.run, job, reason);
         self.note_incident(assignment, reason.to_owned());
+        let kit = self.stop_kit(assignment);
         let given_up = self.change_run(assignment.run, |live, moment| {
             live.run.lose(job, reason.to_owned(), moment)
         });
         if given_up == Some(true) {
             self.let_go(id, assignment);
-            self.abandon(id, assignment);
+            self.abandon(id, assignment, kit);
         }
         given_up == Some(true)
     }

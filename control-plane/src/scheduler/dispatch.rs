@@ -202,9 +202,13 @@ impl Scheduler {
             let to_stop = agent.assigned.iter().filter(is_cancelling).chain(&call.unwanted);
             let still_assigned =
                 call.start.iter().filter(|assignment| agent.assigned.contains(assignment));
+            let abandoned = (call.unknown.iter())
+                .filter(|it| call.unwanted.contains(it) && !call.stopping.contains(it))
+                .filter_map(|&assignment| self.describe_abandoned(&agent.record, assignment));
             let mut reply = SyncReply {
                 start: still_assigned
                     .filter_map(|&assignment| self.describe_assignment(assignment))
+                    .chain(abandoned)
                     .collect(),
                 cancel: to_stop
                     .filter(|assignment| !call.stopping.contains(assignment))
@@ -222,7 +226,7 @@ impl Scheduler {
         }
     }
 
-    fn describe_assignment(&self, id: AssignmentId) -> Option<Assignment> {
+    pub(super) fn describe_assignment(&self, id: AssignmentId) -> Option<Assignment> {
         let (live, job) = (&self.runs[&id.run], id.job as JobIndex);
         let (graph, team, keys) = (live.run.graph(), &self.teams[live.team()], &self.options.keys);
         let (spec, plugin) = (live.run.spec(job), live.plugin(job)?.as_ref().ok()?);

@@ -5,6 +5,7 @@
 //! send once it is committed. A command that refuses has changed nothing. If the commit fails, the
 //! whole scheduler is discarded and built again from the database.
 
+mod abandoned;
 mod admission;
 mod agents;
 mod artifacts;
@@ -160,6 +161,7 @@ struct Turn {
     stirred: BTreeSet<i64>,
     unsaved_runs: BTreeSet<i64>,
     unsaved_schedules: BTreeSet<i64>,
+    unsaved_agents: BTreeSet<AgentId>,
     /// Agents and pools that may have something new to do.
     agents: BTreeSet<AgentId>,
     pools: BTreeSet<PoolKey>,
@@ -299,6 +301,7 @@ impl Scheduler {
         self.dispatch();
         self.answer_agents();
         self.raise_losses();
+        self.save_agents();
         self.save_schedules();
         self.save_backfills();
         self.save_runs();

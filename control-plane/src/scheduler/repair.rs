@@ -122,7 +122,7 @@ impl Scheduler {
             {
                 let reason = format!("forced by {actor} while {obstacle}; it may still be running");
                 let assignment = live.assignment_id(job);
-                self.abandon(&agent, assignment);
+                self.abandon(&agent, assignment, self.stop_kit(assignment));
                 self.end_assignment(&agent, assignment, Outcome::Cancelled { reason });
             }
         }

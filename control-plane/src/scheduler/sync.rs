@@ -54,6 +54,7 @@ impl Scheduler {
         }
         if is_new_session {
             self.begin_session(id, request);
+            self.agent_mut(id).record.stop_kits.retain(|kit| request.recovered.contains(&kit.id));
         }
         let kept = self.agents[id].record.abandoned.len();
         request.results.iter().for_each(|report| self.accept_result(id, report));
@@ -178,7 +179,7 @@ impl Scheduler {
 
     fn accept_result(&mut self, id: &AgentId, report: &Report) {
         if !self.agents[id].assigned.contains(&report.id) {
-            self.agent_mut(id).record.abandoned.remove(&report.id);
+            self.agent_mut(id).record.forget_abandoned(report.id);
             return;
         }
         let job = report.id.job as JobIndex;

@@ -19,6 +19,7 @@ on_each_database!(
     a_server_that_stood_still_blames_no_agent,
     a_late_call_from_before_a_reboot_is_not_another_reboot,
     a_given_up_attempt_is_stopped_however_late_its_agent_lists_it,
+    a_given_up_attempt_is_sent_again_only_while_its_team_may_use_the_pool,
     nothing_is_dispatched_for_a_run_that_was_cancelled_before_its_job_was_lost,
 );
 
@@ -204,6 +205,26 @@ async fn a_given_up_attempt_is_stopped_however_late_its_agent_lists_it(mut rig: 
     agent.request.recovered = given_up.clone();
     let reply = rig.try_sync(&mut agent).await.unwrap();
     assert_eq!([reply.cancel, reply.unknown], [given_up.clone(), given_up]);
+}
+
+async fn a_given_up_attempt_is_sent_again_only_while_its_team_may_use_the_pool(mut rig: Rig) {
+    let (mut agent, owner) = (rig.agent("one", 1).await, rig.scope.clone());
+    rig.become_guest("guest").await;
+    let job = json!({ "name": "a", "type": "echo", "on_lost": "fail" });
+    rig.deploy(json!({ "pool": "dw/main", "jobs": [job] }), false).await;
+    rig.start().await;
+    let given_up = rig.sync(&mut agent, &[]).await;
+    rig.wait(LOST_AFTER).await;
+    rig.restart_after(0).await;
+    assert_eq!(rig.run_states().await, ["failed"]);
+    agent.request.session.number += 1;
+    (agent.request.held, agent.request.recovered) = (Vec::new(), given_up.clone());
+    let reply = rig.try_sync(&mut agent).await.unwrap();
+    assert_eq!([&vec![reply.start[0].id], &reply.cancel], [&given_up; 2]);
+
+    rig.turn(|scheduler| scheduler.grant_pool(&owner, "main", "guest", false)).await.unwrap();
+    let reply = rig.try_sync(&mut agent).await.unwrap();
+    assert_eq!((reply.start.len(), reply.cancel), (0, given_up));
 }
 
 async fn nothing_is_dispatched_for_a_run_that_was_cancelled_before_its_job_was_lost(mut rig: Rig) {
