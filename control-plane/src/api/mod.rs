@@ -36,7 +36,7 @@ mod selection;
 mod settings;
 mod sources;
 mod teams;
-mod views;
+pub mod views;
 mod webhooks;
 mod why;
 

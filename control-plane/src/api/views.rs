@@ -87,7 +87,9 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
         record.paused_by.is_some(),
     );
     let after = |at| ticks.as_ref().ok().filter(|_| !paused)?.next_after(at);
-    let upcoming = Vec::from_iter(std::iter::successors(after(now()), |at| after(*at)).take(3));
+    // A clock that ran ahead has settled ticks that are still to come.
+    let first = after(now().max(record.settled_until));
+    let upcoming = Vec::from_iter(std::iter::successors(first, |at| after(*at)).take(3));
     api::Schedule {
         unsettled: ticks.as_ref().ok().and_then(|it| it.next_after(record.settled_until)),
         stopped: record.paused_by == Some(PausedBy::Stop),

@@ -11,6 +11,7 @@ on_each_database!(
     a_pause_is_recorded_makes_no_burst_and_outlasts_a_deploy,
     a_deploy_keeps_a_schedules_place_and_can_end_or_remove_it,
     a_tick_with_no_pool_says_so,
+    the_next_tick_that_is_shown_is_none_that_a_wrong_clock_has_settled,
     thousands_of_schedules_due_at_once_are_late_but_never_absent,
 );
 
@@ -110,6 +111,16 @@ async fn a_tick_with_no_pool_says_so(mut rig: Rig) {
     let ranges = rig.store.missed_ticks(&rig.scope, 1, everything()).await.unwrap().unwrap();
     assert!(ranges[0].reason.contains("no pool"), "{ranges:?}");
     assert!(fired(&rig).await.is_empty());
+}
+
+async fn the_next_tick_that_is_shown_is_none_that_a_wrong_clock_has_settled(mut rig: Rig) {
+    rig.deploy(every_minute(json!({ "catchup": "none" })), false).await;
+    rig.now = "2200-01-01T00:00:30Z".parse().unwrap();
+    rig.restart_after(0).await;
+    let scope = rig.scope.clone();
+    let record = rig.turn(|scheduler| scheduler.own_schedule(&scope, 1).cloned()).await.unwrap();
+    let shown = crate::api::views::schedule(record, None);
+    assert_eq!(shown.next, "2200-01-01T00:01:00Z".parse().ok());
 }
 
 async fn thousands_of_schedules_due_at_once_are_late_but_never_absent(mut rig: Rig) {
