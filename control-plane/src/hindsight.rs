@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use millrace_flow::graph::Graph;
@@ -10,6 +9,7 @@ use millrace_flow::links::FlowId;
 use millrace_flow::{JobState, RunState};
 use tokio::sync::mpsc;
 
+use crate::answering::in_batches;
 use crate::app::App;
 use crate::definitions::Definitions;
 use crate::error::Result;
@@ -23,7 +23,6 @@ const FEWEST_COMPARED: usize = 3;
 /// How many runs are looked through for the one that was expected.
 const RUNS_SEARCHED: usize = 1000;
 const INQUIRIES_A_TURN: usize = 64;
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub enum Inquiry {
@@ -168,20 +167,14 @@ impl Hindsight<'_> {
 }
 
 /// Answers the scheduler's inquiries, until it stops.
-pub async fn keep_answering(app: Arc<App>, mut asked: mpsc::UnboundedReceiver<Inquiry>) {
-    let mut inquiries = Vec::new();
-    while asked.recv_many(&mut inquiries, INQUIRIES_A_TURN).await > 0 {
-        while answer_all(&app, &inquiries).await.is_err() && !asked.is_closed() {
-            tokio::time::sleep(RETRY_AFTER).await;
-        }
-        inquiries.clear();
-    }
+pub async fn keep_answering(app: Arc<App>, asked: mpsc::UnboundedReceiver<Inquiry>) {
+    in_batches(asked, INQUIRIES_A_TURN, |inquiries| answer_all(&app, inquiries)).await;
 }
 
-async fn answer_all(app: &App, inquiries: &[Inquiry]) -> Result<()> {
+async fn answer_all(app: &App, inquiries: Arc<[Inquiry]>) -> Result<()> {
     let hindsight = Hindsight { store: &app.store, definitions: &app.definitions };
     let mut findings = Vec::new();
-    for inquiry in inquiries {
+    for inquiry in inquiries.iter() {
         findings.extend(hindsight.find(inquiry).await?);
     }
     let deliver = move |scheduler: &mut Scheduler| {

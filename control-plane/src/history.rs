@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -13,6 +12,7 @@ use millrace_flow::time::show_instant;
 use millrace_flow::{JobState, Object, RunState};
 use tokio::sync::mpsc;
 
+use crate::answering::in_batches;
 use crate::app::App;
 use crate::error::Result;
 use crate::records::FlowKey;
@@ -21,7 +21,6 @@ use crate::store::StoredRun;
 const MOST_FOR_DATES: usize = 50_000;
 const MOST_FOR_PREVIOUS: usize = 200;
 const ANSWERS_A_TURN: usize = 256;
-const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// One wait of one job. An answer for an earlier wait is ignored.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -200,19 +199,13 @@ async fn job_state(app: &App, run: &StoredRun, name: &str) -> Result<Option<JobS
 }
 
 /// Answers the scheduler's questions in the order asked, until it stops.
-pub async fn keep_answering(app: Arc<App>, mut asked: mpsc::UnboundedReceiver<Question>) {
-    let mut questions = Vec::new();
-    while asked.recv_many(&mut questions, ANSWERS_A_TURN).await > 0 {
-        while answer_all(&app, &questions).await.is_err() && !asked.is_closed() {
-            tokio::time::sleep(RETRY_AFTER).await;
-        }
-        questions.clear();
-    }
+pub async fn keep_answering(app: Arc<App>, asked: mpsc::UnboundedReceiver<Question>) {
+    in_batches(asked, ANSWERS_A_TURN, |questions| answer_all(&app, questions)).await;
 }
 
-async fn answer_all(app: &App, questions: &[Question]) -> Result<()> {
+async fn answer_all(app: &App, questions: Arc<[Question]>) -> Result<()> {
     let mut answers = Vec::new();
-    for question in questions {
+    for question in questions.iter() {
         answers.push((question.clone(), answer(app, question).await?));
     }
     let deliver = move |scheduler: &mut crate::scheduler::Scheduler| {

@@ -1,6 +1,7 @@
 //! The control plane: the store, the scheduler with its one writer, and the HTTP API. It never runs
 //! a tenant's plugin or process.
 
+mod answering;
 mod api;
 mod app;
 mod audit;

@@ -115,7 +115,7 @@ pub fn run(
             log_tail: logged.tail,
             owes_log: logged.is_owed,
             parcel,
-            ..bare_report(id, ending)
+            ..Report::new(id, ending)
         };
         (report, driver.journal)
     }
@@ -145,7 +145,7 @@ pub fn discard(
     services: Arc<Services>,
     journal: Journal,
 ) -> impl Future<Output = (Report, Journal)> {
-    let report = bare_report(journal.id, Ending::Cancelled);
+    let report = Report::new(journal.id, Ending::Cancelled);
     let ended = see_out(services, journal, std::future::ready(()), "stopping it");
     async move { (report, ended.await) }
 }
@@ -177,10 +177,6 @@ fn see_out(
         drop(lease);
         journal
     }
-}
-
-pub fn bare_report(id: AssignmentId, ending: Ending) -> Report {
-    Report::new(id, ending)
 }
 
 /// A failure that another attempt would only repeat. `reason` holds no secret.

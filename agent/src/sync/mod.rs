@@ -244,7 +244,7 @@ impl<'a> Loop<'a> {
                     return;
                 };
                 let reason = "the agent met a bug of its own; its log has the details";
-                attempt::bare_report(*id, attempt::fatal(reason))
+                Report::new(*id, attempt::fatal(reason))
             }
         };
         self.running.remove(&report.id);

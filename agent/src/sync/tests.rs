@@ -7,7 +7,6 @@ use proptest::test_runner::{Config, RngSeed};
 use proptest::{prop_assert, prop_assert_eq, proptest};
 
 use super::*;
-use crate::attempt::bare_report;
 
 fn id(job: u32) -> AssignmentId {
     AssignmentId { run: 1, salt: 0, job, attempt: 1, leg: 0 }
@@ -45,10 +44,10 @@ fn results_overtake_a_held_sync_and_are_batched_behind_a_reporting_one() {
     let mut ledger = holding(3);
     assert_eq!(ledger.request(4).unwrap().held.len(), 3);
     assert!(ledger.request(4).is_none());
-    ledger.finished(bare_report(id(0), Ending::Succeeded));
+    ledger.finished(Report::new(id(0), Ending::Succeeded));
     let first = ledger.request(4).unwrap();
-    ledger.finished(bare_report(id(1), Ending::Succeeded));
-    ledger.finished(bare_report(id(2), Ending::Succeeded));
+    ledger.finished(Report::new(id(1), Ending::Succeeded));
+    ledger.finished(Report::new(id(2), Ending::Succeeded));
     assert!(ledger.request(4).is_none());
     assert!(
         matches!(ledger.replied(first.sequence, offer([]))[..], [Action::Forget(it)] if it == id(0))
@@ -128,7 +127,7 @@ impl World {
             }
             3 => {
                 let Some(id) = self.running.pop() else { return };
-                self.ledger.finished(bare_report(id, Ending::Succeeded));
+                self.ledger.finished(Report::new(id, Ending::Succeeded));
             }
             _ => _ = self.ledger.failed(self.requests.len().saturating_sub(pick) as u64),
         }

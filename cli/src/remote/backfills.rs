@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use millrace_protocol::api::{Backfill, BackfillAction, BackfillOnly, BackfillState, NewBackfill};
 use millrace_protocol::client::TeamClient;
 
-use super::projects::{Scope, scope};
+use super::scope::{Scope, scope};
 use crate::args::Params;
 use crate::failure::{Failure, Outcome, Status};
 use crate::output::backfills::{describe, tally, title};

@@ -22,6 +22,7 @@ mod roots;
 mod run_options;
 mod runs;
 mod schedules;
+mod scope;
 mod session;
 mod settings;
 mod sources;
@@ -102,7 +103,7 @@ pub enum TeamCommand {
     Project(projects::Projects),
     /// Manage schedules
     #[command(subcommand)]
-    Schedule(projects::Schedules),
+    Schedule(schedules::Schedules),
     /// Manage a team's members
     #[command(subcommand)]
     User(members::Users),
@@ -180,7 +181,7 @@ pub async fn dispatch(command: Command, team: Option<String>, out: &Output) -> O
         TeamCommand::Repair(command) => repair::repair(command, team, out).await,
         TeamCommand::Backfill(command) => backfills::backfills(command, team, out).await,
         TeamCommand::Project(command) => projects::projects(command, team, out).await,
-        TeamCommand::Schedule(command) => projects::schedules(command, team, out).await,
+        TeamCommand::Schedule(command) => schedules::schedules(command, team, out).await,
         TeamCommand::User(command) => members::users(command, team, out).await,
         TeamCommand::Group(command) => onboarding::groups(command, team, out).await,
         TeamCommand::Token(command) => members::tokens(command, team, out).await,

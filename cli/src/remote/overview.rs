@@ -8,8 +8,8 @@ use jiff::{SignedDuration, Timestamp};
 use millrace_protocol::api::{FlowFilter, Grid, Overview, Run};
 use millrace_protocol::client::TeamClient;
 
-use super::projects::{Scope, scope};
 use super::schedules::next_tick;
+use super::scope::{Scope, scope};
 use crate::args;
 use crate::failure::Outcome;
 use crate::output::{Entry, Output, Table, inert, runs};

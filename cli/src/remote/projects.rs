@@ -1,15 +1,15 @@
-//! Deployed projects and their schedules.
+//! Deployed projects.
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use futures_util::TryStreamExt;
 use millrace_formats::{Bundle, oozie};
-use millrace_protocol::api::{NewProject, Project, ProjectChange, ProjectDetail, Schedule};
+use millrace_protocol::api::{NewProject, Project, ProjectChange, ProjectDetail};
 use millrace_protocol::client::TeamClient;
-
 use tokio::io::AsyncWriteExt;
 
+use super::scope::{Scope, scope};
 use crate::args::Params;
 use crate::failure::{Failure, Outcome};
 use crate::output::{Entry, Output, Table, inert, instant};
@@ -64,53 +64,6 @@ pub enum Projects {
     },
     /// Delete a project and its schedules
     Delete { name: String },
-}
-
-#[derive(Subcommand)]
-pub enum Schedules {
-    /// List schedules, and when each fires next
-    List {
-        #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
-        scope: Option<Scope>,
-    },
-    /// Stop a schedule from firing
-    Pause(Chosen),
-    /// Let a paused schedule fire again
-    Resume {
-        #[command(flatten)]
-        chosen: Chosen,
-        /// Also run the times that passed meanwhile, as after an outage
-        #[arg(long)]
-        catch_up: bool,
-    },
-    /// Stop a file's schedule until the next deploy, and cancel its live runs
-    Stop(Chosen),
-    /// List the fire times that made no run, and why
-    Missed(Chosen),
-    #[command(flatten)]
-    Managed(Box<super::schedules::Command>),
-}
-
-#[derive(Args)]
-pub struct Chosen {
-    /// A schedule's id, or PROJECT[/FLOW] for all of its schedules
-    schedule: String,
-}
-
-/// A project, or one of its flows.
-#[derive(Clone)]
-pub struct Scope {
-    pub project: String,
-    pub flow: Option<String>,
-}
-
-pub fn scope(text: &str) -> Result<Scope, String> {
-    let (project, flow) =
-        text.split_once('/').map_or((text, None), |(project, flow)| (project, Some(flow)));
-    if project.is_empty() || flow == Some("") {
-        return Err("write it as PROJECT or PROJECT/FLOW".into());
-    }
-    Ok(Scope { project: project.into(), flow: flow.map(Into::into) })
 }
 
 pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcome {
@@ -225,76 +178,4 @@ async fn download(team: &TeamClient, project: &str, version: i64, to: &Path) -> 
     }
     file.flush().await.map_err(unwritable)?;
     path.persist_noclobber(to).map_err(|refusal| unwritable(refusal.error))
-}
-
-pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> Outcome {
-    let schedules = match command {
-        Schedules::List { scope: None } => team.schedules(None, None).await?,
-        Schedules::List { scope: Some(scope) } => scope.schedules(team).await?,
-        Schedules::Pause(chosen) => {
-            chosen.change(team, async |id| team.pause_schedule(id).await).await?
-        }
-        Schedules::Stop(chosen) => {
-            chosen.change(team, async |id| team.stop_schedule(id).await).await?
-        }
-        Schedules::Resume { chosen, catch_up: true } => {
-            chosen.change(team, async |id| team.resume_catching_up(id).await).await?
-        }
-        Schedules::Resume { chosen, .. } => {
-            chosen.change(team, async |id| team.resume_schedule(id).await).await?
-        }
-        Schedules::Managed(command) => return super::schedules::manage(*command, team, out).await,
-        Schedules::Missed(chosen) => {
-            let schedules = chosen.change(team, async |id| team.schedule(id).await).await?;
-            return super::schedules::missed(&schedules, team, out).await;
-        }
-    };
-    Ok(out.list(&schedules, "schedules", ["ID", "FLOW", "NAME", "NEXT", "WHEN"], |schedule| {
-        let Schedule { id, project, flow, name, in_words, .. } = schedule;
-        let next = super::schedules::next_tick(schedule);
-        [&id.to_string(), &format!("{project}/{flow}"), name, &next, in_words].map(Entry::of)
-    }))
-}
-
-impl Scope {
-    /// The project and flow that it names. A project alone stands for its only flow.
-    pub async fn one_flow(self, team: &TeamClient) -> Outcome<(String, String)> {
-        let Self { project, flow } = self;
-        if let Some(flow) = flow {
-            return Ok((project, flow));
-        }
-        match team.project(&project).await?.flows.as_slice() {
-            [] => Err(Failure::invalid(format!("{project} has no flow; deploy it first"))),
-            [only] => Ok((project, only.clone())),
-            flows => {
-                let names = flows.iter().map(|flow| format!("\n  {project}/{flow}"));
-                Err(Failure::invalid(format!("name one of its flows:{}", String::from_iter(names))))
-            }
-        }
-    }
-
-    async fn schedules(&self, team: &TeamClient) -> Outcome<Vec<Schedule>> {
-        Ok(team.schedules(Some(&self.project), self.flow.as_deref()).await?)
-    }
-}
-
-impl Chosen {
-    async fn change(
-        &self,
-        team: &TeamClient,
-        change: impl AsyncFn(i64) -> millrace_protocol::client::Result<Schedule>,
-    ) -> Outcome<Vec<Schedule>> {
-        if let Ok(id) = self.schedule.parse() {
-            return Ok(vec![change(id).await?]);
-        }
-        let mut schedules =
-            scope(&self.schedule).map_err(Failure::invalid)?.schedules(team).await?;
-        if schedules.is_empty() {
-            return Err(Failure::failed(format!("{} has no schedule", self.schedule)));
-        }
-        for schedule in &mut schedules {
-            *schedule = change(schedule.id).await?;
-        }
-        Ok(schedules)
-    }
 }

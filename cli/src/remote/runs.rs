@@ -5,8 +5,8 @@ use millrace_flow::RunState;
 use millrace_protocol::api::{Job, NewRun, Run};
 use millrace_protocol::client::{RunFilter, TeamClient};
 
-use super::projects::{Scope, scope};
 use super::run_options::{self, OptionArgs};
+use super::scope::{Scope, scope};
 use crate::args::Params;
 use crate::failure::{Failure, Outcome};
 use crate::output::runs::{self, RunWithJobs};

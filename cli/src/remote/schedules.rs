@@ -1,4 +1,4 @@
-//! Schedules that come from no file, and how any schedule is shown.
+//! `millrace schedule`.
 
 use clap::{Args, Subcommand};
 use millrace_flow::model::Catchup;
@@ -6,14 +6,45 @@ use millrace_protocol::api::{MissedTicks, NewSchedule, Schedule, ScheduleChange}
 use millrace_protocol::client::TeamClient;
 use serde::Serialize;
 
-use super::projects::{Scope, scope};
 use super::run_options::{self, OptionArgs};
+use super::scope::{Scope, scope};
 use crate::args::Params;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output::{Entry, Output, count, inert, instant};
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum Schedules {
+    /// List schedules, and when each fires next
+    List {
+        #[arg(value_name = "PROJECT[/FLOW]", value_parser = scope)]
+        scope: Option<Scope>,
+    },
+    /// Stop a schedule from firing
+    Pause(Chosen),
+    /// Let a paused schedule fire again
+    Resume {
+        #[command(flatten)]
+        chosen: Chosen,
+        /// Also run the times that passed meanwhile, as after an outage
+        #[arg(long)]
+        catch_up: bool,
+    },
+    /// Stop a file's schedule until the next deploy, and cancel its live runs
+    Stop(Chosen),
+    /// List the fire times that made no run, and why
+    Missed(Chosen),
+    #[command(flatten)]
+    Managed(Box<Managed>),
+}
+
+#[derive(Args)]
+pub struct Chosen {
+    /// A schedule's id, or PROJECT[/FLOW] for all of its schedules
+    schedule: String,
+}
+
+#[derive(Subcommand)]
+pub enum Managed {
     /// Show a schedule
     Show { id: i64 },
     /// Add a schedule to a deployed flow
@@ -107,7 +138,7 @@ pub fn outlook(project: &str, schedules: &[Schedule]) -> String {
     text
 }
 
-pub async fn missed(schedules: &[Schedule], team: &TeamClient, out: &Output) -> Outcome {
+async fn missed(schedules: &[Schedule], team: &TeamClient, out: &Output) -> Outcome {
     #[derive(Serialize)]
     struct Missed<'a> {
         schedule: i64,
@@ -152,19 +183,69 @@ fn describe(schedule: &Schedule) -> String {
     inert(&format!("Schedule {id} of {project}/{flow}, {name}")) + &facts
 }
 
-pub async fn manage(command: Command, team: &TeamClient, out: &Output) -> Outcome {
+async fn manage(command: Managed, team: &TeamClient, out: &Output) -> Outcome {
     let schedule = match command {
-        Command::Show { id } => team.schedule(id).await?,
-        Command::Create { flow, settings, paused } => {
+        Managed::Show { id } => team.schedule(id).await?,
+        Managed::Create { flow, settings, paused } => {
             let (project, flow) = flow.one_flow(team).await?;
             let settings = ScheduleChange { paused: Some(paused), ..settings.into() };
             team.create_schedule(&NewSchedule { project, flow, settings }).await?
         }
-        Command::Update { id, settings } => team.change_schedule(id, &settings.into()).await?,
-        Command::Delete { id } => {
+        Managed::Update { id, settings } => team.change_schedule(id, &settings.into()).await?,
+        Managed::Delete { id } => {
             team.delete_schedule(id).await?;
             return Ok(out.done(&format!("Deleted schedule {id}.")));
         }
     };
     Ok(out.answer(&schedule, || describe(&schedule)))
+}
+
+pub async fn schedules(command: Schedules, team: &TeamClient, out: &Output) -> Outcome {
+    let schedules = match command {
+        Schedules::List { scope: None } => team.schedules(None, None).await?,
+        Schedules::List { scope: Some(scope) } => scope.schedules(team).await?,
+        Schedules::Pause(chosen) => {
+            chosen.change(team, async |id| team.pause_schedule(id).await).await?
+        }
+        Schedules::Stop(chosen) => {
+            chosen.change(team, async |id| team.stop_schedule(id).await).await?
+        }
+        Schedules::Resume { chosen, catch_up: true } => {
+            chosen.change(team, async |id| team.resume_catching_up(id).await).await?
+        }
+        Schedules::Resume { chosen, .. } => {
+            chosen.change(team, async |id| team.resume_schedule(id).await).await?
+        }
+        Schedules::Managed(command) => return manage(*command, team, out).await,
+        Schedules::Missed(chosen) => {
+            let schedules = chosen.change(team, async |id| team.schedule(id).await).await?;
+            return missed(&schedules, team, out).await;
+        }
+    };
+    Ok(out.list(&schedules, "schedules", ["ID", "FLOW", "NAME", "NEXT", "WHEN"], |schedule| {
+        let Schedule { id, project, flow, name, in_words, .. } = schedule;
+        let next = next_tick(schedule);
+        [&id.to_string(), &format!("{project}/{flow}"), name, &next, in_words].map(Entry::of)
+    }))
+}
+
+impl Chosen {
+    async fn change(
+        &self,
+        team: &TeamClient,
+        change: impl AsyncFn(i64) -> millrace_protocol::client::Result<Schedule>,
+    ) -> Outcome<Vec<Schedule>> {
+        if let Ok(id) = self.schedule.parse() {
+            return Ok(vec![change(id).await?]);
+        }
+        let mut schedules =
+            scope(&self.schedule).map_err(Failure::invalid)?.schedules(team).await?;
+        if schedules.is_empty() {
+            return Err(Failure::failed(format!("{} has no schedule", self.schedule)));
+        }
+        for schedule in &mut schedules {
+            *schedule = change(schedule.id).await?;
+        }
+        Ok(schedules)
+    }
 }

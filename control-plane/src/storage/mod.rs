@@ -5,6 +5,7 @@
 mod bulk;
 mod health;
 mod location;
+mod paths;
 mod roots;
 
 use std::collections::HashMap;
@@ -20,7 +21,6 @@ use axum::body::Body;
 use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use millrace_flow::context::RunFacts;
 use object_store::path::Path;
 use object_store::{
     GetOptions, GetResultPayload, MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload,
@@ -30,6 +30,7 @@ use tokio::sync::Notify;
 use tokio_util::io::ReaderStream;
 
 use self::location::Location;
+pub use self::paths::{artifact_path, bundle_path, plugin_path, run_folder};
 pub use self::roots::Roots;
 use crate::error::{Error, Result};
 use crate::locked;
@@ -54,27 +55,6 @@ struct Shared {
     away: AtomicBool,
     alarm: Arc<Notify>,
     complaints: Mutex<crate::health::Trouble>,
-}
-
-pub fn bundle_path(team: &str, digest: &str) -> Path {
-    Path::from_iter(["teams", team, "bundles", digest])
-}
-
-pub fn artifact_path(team: &str, digest: &str) -> Path {
-    Path::from_iter(["teams", team, "artifacts", digest])
-}
-
-/// Bundled plugins are stored too, so that a run keeps its own through an upgrade.
-pub fn plugin_path(owner: Option<&str>, digest: &str) -> Path {
-    match owner {
-        Some(team) => Path::from_iter(["teams", team, "plugins", digest]),
-        None => Path::from_iter(["plugins", digest]),
-    }
-}
-
-/// Where a run's objects of one `kind` are.
-pub fn run_folder(run: &RunFacts, kind: &str) -> Path {
-    Path::from_iter(["teams", &run.team, kind, &format!("{}-{}", run.id, run.uuid)])
 }
 
 fn trouble(cause: String) -> object_store::Error {
@@ -250,10 +230,7 @@ impl Storage {
                 file.seek(SeekFrom::Start(object.range.start))?;
                 let part =
                     tokio::fs::File::from_std(file).take(object.range.end - object.range.start);
-                let failed = |error: std::io::Error| object_store::Error::Generic {
-                    store: "folder",
-                    source: Box::new(error),
-                };
+                let failed = |error: std::io::Error| trouble(error.to_string());
                 ReaderStream::with_capacity(part, FILE_PIECE).map_err(failed).boxed()
             }
             GetResultPayload::Stream(chunks) => chunks,

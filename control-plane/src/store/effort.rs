@@ -26,8 +26,8 @@ pub async fn steps_of(file: &Path, work: impl Future) -> i64 {
 pub(super) fn note(statement: &Statement) {
     _ = METER.try_with(|meter| {
         let (connection, steps) = &mut *meter.borrow_mut();
-        let mut query = connection.prepare(super::statement::parts(statement).0).unwrap();
-        for (number, arg) in (1..).zip(super::statement::parts(statement).1) {
+        let mut query = connection.prepare(statement.text()).unwrap();
+        for (number, arg) in (1..).zip(statement.args()) {
             let value = match arg {
                 Arg::Int(value) => Value::from(*value),
                 Arg::Text(value) => Value::from(value.clone()),

@@ -2,7 +2,7 @@
 
 use millrace_flow::RunState;
 
-use super::statement::Arg;
+use super::statement::places;
 use super::{Store, StoredRun};
 
 impl Store {
@@ -11,14 +11,13 @@ impl Store {
         if failed.is_empty() {
             return Ok(failed);
         }
-        let places = Vec::from_iter((1..=failed.len()).map(|place| format!("${place}")));
+        let mut ids = Vec::new();
         let condition = format!(
             "r.id IN (SELECT (SELECT max(s.id) FROM runs s WHERE s.team = f.team \
              AND s.project = f.project AND s.flow = f.flow AND s.logical_date = f.logical_date) \
              FROM runs f WHERE f.id IN ({}))",
-            places.join(", ")
+            places(&mut ids, failed.iter().map(StoredRun::id))
         );
-        let ids = Vec::from_iter(failed.iter().map(|run| Arg::from(run.id())));
         let mut latest = self.select_runs(&condition, ids).await?;
         latest.retain(|it| it.status.progress.state == RunState::Succeeded && !it.record.partial);
         failed.retain(|run| {

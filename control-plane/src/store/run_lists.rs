@@ -10,7 +10,7 @@ use millrace_flow::RunState;
 use millrace_flow::links::FlowId;
 use sqlx::Row;
 
-use super::statement::{Arg, row, sql, within_reach};
+use super::statement::{Arg, place, row, sql, within_reach};
 use super::{Store, StoredRun, Window};
 use crate::auth::Scope;
 
@@ -32,12 +32,6 @@ pub struct RunFilter<'a> {
 
 /// A project, one of its flows, and the logical dates that are wanted if not all are.
 pub type FlowDates<'a> = (&'a str, &'a str, Option<Range<Timestamp>>);
-
-/// Adds an argument, and gives its place.
-fn place(args: &mut Vec<Arg>, value: impl Into<Arg>) -> String {
-    args.push(value.into());
-    format!("${}", args.len())
-}
 
 impl RunFilter<'_> {
     fn index(&self) -> &'static str {

@@ -4,7 +4,7 @@ use millrace_flow::graph::JobIndex;
 use millrace_protocol::api;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::statement::{Arg, Statement, sql};
+use super::statement::{Statement, places, sql};
 use super::{Store, StoredRun, record};
 use crate::backfill::Plan;
 use crate::records::{
@@ -44,14 +44,15 @@ impl Store {
         let live = "r.state IN ('queued', 'running', 'paused', 'cancelling') ORDER BY r.id + 0";
         let runs = self.select_runs(live, []).await?;
         let mut runs: LiveRuns = runs.into_iter().map(|run| (run, Vec::new())).collect();
-        let places = Vec::from_iter((1..=RUNS_AT_ONCE).map(|it| format!("${it}"))).join(", ");
-        let text = format!(
-            "SELECT run_id, position, record FROM jobs WHERE run_id IN ({places}) ORDER BY 1, 2"
-        );
         for runs in runs.chunks_mut(RUNS_AT_ONCE) {
-            let ids = runs.iter().map(|(run, _)| Arg::from(run.id())).cycle().take(RUNS_AT_ONCE);
-            let statement = Statement::new(AssertSqlSafe(text.clone()), Vec::from_iter(ids));
-            for row in self.rows(statement).await? {
+            // Always as many, so that one prepared statement serves.
+            let ids = runs.iter().map(|(run, _)| run.id()).cycle().take(RUNS_AT_ONCE);
+            let mut args = Vec::new();
+            let text = format!(
+                "SELECT run_id, position, record FROM jobs WHERE run_id IN ({}) ORDER BY 1, 2",
+                places(&mut args, ids)
+            );
+            for row in self.rows(Statement::new(AssertSqlSafe(text), args)).await? {
                 let (id, job) = (row.try_get::<i64, _>(0)?, row.try_get::<i64, _>(1)? as JobIndex);
                 let place = runs.partition_point(|(run, _)| run.id() < id);
                 runs[place].1.push((job, record(&row, 2)?));

@@ -51,11 +51,6 @@ macro_rules! sql {
 
 pub(super) use {row, sql};
 
-#[cfg(test)]
-pub fn parts(statement: &Statement) -> (&str, &[Arg]) {
-    (statement.text.as_str(), &statement.args)
-}
-
 #[derive(Debug)]
 pub struct Statement {
     text: SqlStr,
@@ -137,12 +132,19 @@ impl From<Rows> for Write {
     }
 }
 
+/// Adds an argument, and gives its place.
+pub fn place(args: &mut Vec<Arg>, value: impl Into<Arg>) -> String {
+    args.push(value.into());
+    format!("${}", args.len())
+}
+
+/// As [`place`], for the list of an `IN`.
+pub fn places(args: &mut Vec<Arg>, values: impl IntoIterator<Item = impl Into<Arg>>) -> String {
+    Vec::from_iter(values.into_iter().map(|value| place(args, value))).join(", ")
+}
+
 /// A condition that keeps `column` to the projects that `scope` reaches. It adds to `args`.
 pub fn within_reach(scope: &crate::auth::Scope, column: &str, args: &mut Vec<Arg>) -> String {
     let Some(projects) = scope.projects() else { return String::new() };
-    let places = projects.iter().map(|project| {
-        args.push(project.into());
-        format!("${}", args.len())
-    });
-    format!(" AND {column} IN ({})", Vec::from_iter(places).join(", "))
+    format!(" AND {column} IN ({})", places(args, projects))
 }

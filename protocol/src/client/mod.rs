@@ -91,11 +91,6 @@ impl Client {
         self.call(Method::GET, &["openapi.json"]).json().await
     }
 
-    /// The JSON Schema of a flow's file.
-    pub async fn flow_schema(&self) -> Result<serde_json::Value> {
-        self.call(Method::GET, &["schemas", "flow.json"]).json().await
-    }
-
     pub async fn teams(&self) -> Result<Vec<Team>> {
         self.call(Method::GET, &["teams"]).all().await
     }
