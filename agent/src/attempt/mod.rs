@@ -17,9 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use journal::{Journal, Journals};
-use millrace_protocol::agent::{
-    Assignment, AssignmentId, Ending, MAX_LOG_TAIL, MAX_MESSAGE, Progress, Report,
-};
+use millrace_protocol::agent::{Assignment, Ending, MAX_LOG_TAIL, MAX_MESSAGE, Progress, Report};
 pub use owed::{OwedLogs, keep_sending_owed};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;

@@ -83,7 +83,8 @@ async fn a_later_run_takes_over_a_workspace_only_if_nothing_in_it_was_touched() 
     let all = fixture.open();
     let project = fixture.project_of(0, &[("bin/file", "original")]);
     let closed = || fs::Permissions::from_mode(0o500);
-    let deeds: [&dyn Fn(&Path) -> io::Result<()>; 8] = [
+    type Deed<'a> = &'a dyn Fn(&Path) -> io::Result<()>;
+    let deeds: [Deed; 8] = [
         &|root| fs::read(root.join("bin/file")).map(drop),
         &|root| fs::write(root.join("bin/file"), "lanigiro"),
         &|root| fs::write(root.join("bin/other"), ""),
