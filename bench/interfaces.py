@@ -199,7 +199,10 @@ def measure(lab: Lab) -> Iterator[Table]:
             for _ in range(lab.size(5, 1)):
                 in_turns(sites, calls, timings)
             for turn in range(lab.size(3, 1)):
-                names: dict[Installation, dict[str, object]] = {it: {"n": turn, "folder": it.folder, "server": it.env["MILLRACE_SERVER"]} for it in sites}
+                names: dict[Installation, dict[str, object]] = {
+                    it: {"n": turn, "folder": it.folder, "server": it.env["MILLRACE_SERVER"]}
+                    for it in sites
+                }
                 for line in lines_of("commands.txt"):
                     in_turns(sites, {line: partial(command, line=line, known=names)}, timings)
             print("not timed:", ", ".join(untimed_commands(small)), file=sys.stderr)
