@@ -125,8 +125,9 @@ impl Log {
                 }
             }
         }
-        let incomplete = (stored < in_pieces)
-            .then_some("storage lacks the rest; if it was away, the job's agent will send it");
+        let incomplete = (stored < in_pieces).then_some(
+            "storage lacks the rest; unless a restore has lost it, the job's agent will send it",
+        );
         let (length, tail) = match tail.is_empty() || incomplete.is_some() {
             true => (stored, Bytes::new()),
             false => (known_length, tail.into()),

@@ -111,6 +111,9 @@ pub struct AgentRecord {
     /// It has not called since a restore, so what it holds is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: bool,
+    /// Attempts that it began after the backup that was restored, for as long as it lists them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub strays: BTreeSet<AssignmentId>,
 }
 
 /// What a restarted agent needs to stop the outside work of an abandoned attempt.
@@ -284,6 +287,9 @@ pub struct ScheduleRecord {
     /// Absent for one that comes from a file.
     pub created_by: Option<String>,
     pub paused_by: Option<PausedBy>,
+    /// Someone has resumed it since its project was last deployed live, so a paused deploy spares it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumed: bool,
     /// Every tick up to this instant has a run or a record of why not.
     pub settled_until: Timestamp,
 }

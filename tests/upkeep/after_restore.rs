@@ -133,6 +133,38 @@ fn what_follows_a_job_that_probably_ran_waits_for_a_person() {
 }
 
 #[test]
+fn a_rerun_is_not_given_the_result_of_one_that_began_after_the_backup() {
+    let mut server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let run = team.deploy_and_start(&format!(
+        "pool: main\njobs:\n  a:\n    run: |\n      test -e \"$SITE/mended\"\n      \
+         echo once | tee -a \"$SITE/ran\"\n      {AT_GATE}"
+    ));
+    run.ends("failed");
+    let backup = back_up(&server, &[]);
+    server.site.write("mended", "");
+    run.api.post("/rerun", Value::Null).ok();
+    run.log_becomes("a", "once\n");
+    server.stop(Signal::KILL);
+    replace_with(&mut server, &backup, &[]);
+
+    let rerun = || {
+        run.api.post("/rerun", json!({ "fresh_workspace": true })).ok();
+        run.api.get("?wait=100s").ok()["state"].clone()
+    };
+    for _ in 0..2 {
+        assert_eq!(rerun(), "failed");
+        assert_has!(run.job_becomes("a", "failed")["why"], "still runs an attempt of it");
+        server.stop(Signal::KILL);
+        server.start_again(&[]);
+    }
+    assert_eq!(server.site.read("ran"), "once\n");
+    server.site.open_gate();
+    until("the old attempt to end", || rerun() == "succeeded");
+    assert_eq!(server.site.read("ran"), "once\nonce\n");
+}
+
+#[test]
 fn ticks_since_the_backup_are_recorded_and_not_caught_up() {
     let mut server = Server::on_sqlite();
     let (team, _agent) = server.team_with_agent();

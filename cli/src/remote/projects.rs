@@ -83,23 +83,26 @@ pub async fn deploy(args: DeployArgs, team: &TeamClient, out: &Output) -> Outcom
         (_, true) => project::Firing::FromStart,
         _ => project::Firing::FromNow,
     };
+    // Only for what is printed, so the deploy does not depend on it.
+    let schedules = async || match out.is_json() {
+        true => Vec::new(),
+        false => team.schedules(Some(&name), None).await.unwrap_or_default(),
+    };
+    let before = schedules().await;
     let deployed = project::deploy(team, &name, &args.path, firing, &args.params).await?;
     if !out.is_json() {
         out.diagnostics(&deployed.diagnostics, Some(&args.path));
     }
-    // The deploy has succeeded, whatever becomes of this request.
-    let schedules = match out.is_json() {
-        true => Vec::new(),
-        false => team.schedules(Some(&name), None).await.unwrap_or_default(),
-    };
+    let after = schedules().await;
     Ok(out.answer(&deployed, || {
         let Project { version, flows, .. } = &deployed.project;
         inert(&match deployed.changed {
             true => {
                 format!("Deployed {name} as version {version}. Its flows: {}", flows.join(", "))
             }
-            false => format!("Nothing has changed: {name} stays at version {version}."),
-        }) + &super::schedules::outlook(&name, &schedules)
+            false => format!("No file has changed: {name} stays at version {version}."),
+        }) + &super::schedules::switched(&before, &after)
+            + &super::schedules::outlook(&name, &after)
     }))
 }
 

@@ -1,5 +1,7 @@
 //! `millrace schedule`.
 
+use std::collections::HashMap;
+
 use clap::{Args, Subcommand};
 use millrace_flow::model::Catchup;
 use millrace_protocol::api::{MissedTicks, NewSchedule, Schedule, ScheduleChange};
@@ -136,6 +138,19 @@ pub fn outlook(project: &str, schedules: &[Schedule]) -> String {
         text += &format!("\nIt has {paused}: millrace schedule resume {}", inert(project));
     }
     text
+}
+
+/// Says which of the schedules that were there a deploy has paused or resumed.
+pub fn switched(before: &[Schedule], after: &[Schedule]) -> String {
+    let was_paused = HashMap::<_, _>::from_iter(before.iter().map(|it| (it.id, it.paused)));
+    let line = |(paused, verb): (bool, &str)| {
+        let is_switched =
+            |it: &&Schedule| it.paused == paused && was_paused.get(&it.id) == Some(&!paused);
+        let flows = Vec::from_iter(after.iter().filter(is_switched).map(|it| &*it.flow));
+        let (schedules, flows) = (count(flows.len(), "schedule"), inert(&flows.join(", ")));
+        (!flows.is_empty()).then(|| format!("\nThis deploy has {verb} {schedules}: {flows}"))
+    };
+    [(true, "paused"), (false, "resumed")].into_iter().filter_map(line).collect()
 }
 
 async fn missed(schedules: &[Schedule], team: &TeamClient, out: &Output) -> Outcome {

@@ -108,6 +108,9 @@ impl Scheduler {
     pub(super) fn keep_agent(&mut self, record: AgentRecord) {
         let id = record.id.clone();
         self.pool_mut(&record.pool).agents.insert(id.clone());
+        if !record.strays.is_empty() {
+            self.agents_with_strays.insert(id.clone());
+        }
         let agent = Agent {
             record,
             slots: 0,
@@ -153,6 +156,7 @@ impl Scheduler {
                 offer: Offer::default(),
                 draining: false,
                 restored: false,
+                strays: BTreeSet::new(),
             };
             self.batch().put_agent(&record);
             self.keep_agent(record);

@@ -38,6 +38,7 @@ impl Scheduler {
             return Ok(());
         };
         let plugin = plugin.as_ref()?;
+        self.check_for_strays(live.id(), job)?;
         if !self.pools[key].admits(team) {
             return Err(format!(
                 "the team's grant of pool `{}` was taken back",

@@ -116,6 +116,7 @@ pub struct Scheduler {
     catalog: Arc<Catalog>,
     pools: BTreeMap<PoolKey, Pool>,
     agents: HashMap<AgentId, Agent>,
+    agents_with_strays: BTreeSet<AgentId>,
     runs: HashMap<i64, LiveRun>,
     /// Each flow's live runs, by logical date.
     live_dates: HashMap<Arc<FlowId>, BTreeSet<(Timestamp, i64)>>,
@@ -223,6 +224,7 @@ impl Scheduler {
                 .map(|pool| (pool.key.clone(), Pool::new(pool)))
                 .collect(),
             agents: HashMap::new(),
+            agents_with_strays: BTreeSet::new(),
             runs: HashMap::new(),
             live_dates: HashMap::new(),
             gates: HashMap::new(),

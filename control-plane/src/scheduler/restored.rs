@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use millrace_flow::graph::JobIndex;
 use millrace_flow::time::show_instant;
 use millrace_flow::{JobState, RunState};
-use millrace_protocol::agent::SyncRequest;
+use millrace_protocol::agent::{AssignmentId, SyncRequest};
 
 use super::Scheduler;
 use super::control::fatal;
@@ -22,6 +22,11 @@ const WHY_UNKNOWN: &str = "the server was restored from a backup, and its agent 
     result; it has probably run, so check, then mark or rerun it";
 const WHY_MISSED: &str = "the server was restored from a backup; the old one may have run this";
 const MOST_NAMED: usize = 20;
+
+fn listed(request: &SyncRequest) -> HashSet<&AssignmentId> {
+    let results = request.results.iter().map(|report| &report.id);
+    request.held.iter().chain(&request.recovered).chain(results).collect()
+}
 
 impl LiveRun {
     pub(super) fn set_restored(&mut self, restored: bool) {
@@ -75,9 +80,7 @@ impl Scheduler {
     /// At an agent's first call after a restore. That it does not list an assignment usually shows
     /// that the offer was lost, but here the result may have gone to the old server.
     pub(super) fn settle_restored_agent(&mut self, id: &AgentId, request: &SyncRequest) {
-        let results = request.results.iter().map(|report| &report.id);
-        let listed: HashSet<_> =
-            request.held.iter().chain(&request.recovered).chain(results).collect();
+        let listed = listed(request);
         let assigned = self.agents[id].assigned.clone();
         for &assignment in assigned.iter().filter(|it| !listed.contains(it)) {
             let placement = &self.runs[&assignment.run].placements[&(assignment.job as JobIndex)];
@@ -89,6 +92,8 @@ impl Scheduler {
         unknown.sort();
         let record = &mut self.agent_mut(id).record;
         record.restored = false;
+        record.strays =
+            unknown.iter().map(|&&it| it).filter(|it| !record.abandoned.contains(it)).collect();
         if !unknown.is_empty() {
             let tags =
                 Vec::from_iter(unknown.iter().take(MOST_NAMED).map(|it| it.tag())).join(", ");
@@ -97,8 +102,37 @@ impl Scheduler {
             tracing::warn!("{actor} has attempts that this server does not know; {what}");
             let event = Event::new(&record.pool.team, actor, "agent.unknown_attempts", what);
             self.audit(event);
+            self.agents_with_strays.insert(id.clone());
         }
         self.save_agent(id);
+    }
+
+    /// Not at its result, which the agent may send again.
+    pub(super) fn forget_ended_strays(&mut self, id: &AgentId, request: &SyncRequest) {
+        let (listed, strays) = (listed(request), &mut self.agent_mut(id).record.strays);
+        let before = strays.len();
+        strays.retain(|it| listed.contains(it));
+        let left = strays.len();
+        if left == 0 {
+            self.agents_with_strays.remove(id);
+        }
+        if left < before {
+            self.save_agent(id);
+        }
+    }
+
+    /// A new attempt would run beside the stray one, or have its id and so be given its result.
+    pub(super) fn check_for_strays(&self, run: i64, job: JobIndex) -> Result<(), String> {
+        let agents = self.agents_with_strays.iter().filter_map(|id| self.agents.get(id));
+        let is_of_job = |it: &AssignmentId| it.run == run && it.job as JobIndex == job;
+        match agents.map(|agent| &agent.record).find(|it| it.strays.iter().any(is_of_job)) {
+            Some(agent) => Err(format!(
+                "agent `{}` still runs an attempt of it that began after the restored backup was \
+                 made; once that has ended, check, then mark or rerun it",
+                agent.name
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Someone has decided what is to become of the run.

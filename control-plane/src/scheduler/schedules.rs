@@ -230,6 +230,13 @@ impl Scheduler {
         }
     }
 
+    /// A migration moves a project's schedules one by one, with paused deploys in between.
+    fn note_resumed(&mut self, id: i64) {
+        if let Some(schedule) = self.schedules.get_mut(&id) {
+            schedule.record.resumed |= schedule.record.paused_by.is_some();
+        }
+    }
+
     pub fn own_schedule(&self, scope: &Scope, id: i64) -> Result<&ScheduleRecord> {
         let record = self.schedules.get(&id).map(|schedule| &schedule.record);
         record
@@ -244,6 +251,9 @@ impl Scheduler {
         paused: bool,
     ) -> Result<ScheduleRecord> {
         self.unstopped_schedule(scope, id)?;
+        if !paused {
+            self.note_resumed(id);
+        }
         self.set_paused(id, paused.then_some(PausedBy::Request));
         self.audit(scope.did(if paused { "schedule.pause" } else { "schedule.resume" }, id));
         Ok(self.schedules[&id].record.clone())
@@ -280,6 +290,7 @@ impl Scheduler {
                             options: Arc::default(),
                             created_by: None,
                             paused_by,
+                            resumed: false,
                             settled_until: self.now,
                         }
                     }
@@ -293,8 +304,10 @@ impl Scheduler {
         managed.into_iter().for_each(|id| self.carry_over(id, paused_by));
     }
 
-    fn keep_deployed_schedule(&mut self, record: ScheduleRecord, paused_by: Option<PausedBy>) {
-        let (id, by_request) = (record.id, record.paused_by == Some(PausedBy::Request));
+    fn keep_deployed_schedule(&mut self, mut record: ScheduleRecord, paused_by: Option<PausedBy>) {
+        record.resumed &= paused_by.is_some() && record.paused_by.is_none();
+        let (id, by_request) =
+            (record.id, record.resumed || record.paused_by == Some(PausedBy::Request));
         self.keep_schedule(record);
         self.turn.unsaved_schedules.insert(id);
         if !by_request {

@@ -51,6 +51,8 @@ impl Scheduler {
         let is_new_session = agent.record.session.as_ref() != Some(&request.session);
         if agent.record.restored {
             self.settle_restored_agent(id, request);
+        } else if !agent.record.strays.is_empty() {
+            self.forget_ended_strays(id, request);
         }
         if is_new_session {
             self.begin_session(id, request);

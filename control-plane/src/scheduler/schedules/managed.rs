@@ -154,6 +154,7 @@ impl Scheduler {
             options: Arc::default(),
             created_by: Some(scope.actor().to_owned()),
             paused_by: (new.settings.paused == Some(true)).then_some(PausedBy::Request),
+            resumed: false,
             settled_until: self.now,
         };
         let record = wanted(scope, record, &new.settings)?;

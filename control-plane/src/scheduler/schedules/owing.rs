@@ -39,6 +39,7 @@ impl Scheduler {
 
     pub fn resume_and_catch_up(&mut self, scope: &Scope, id: i64) -> Result<ScheduleRecord> {
         self.unstopped_schedule(scope, id)?;
+        self.note_resumed(id);
         if self.schedules.get_mut(&id).and_then(|it| it.record.paused_by.take()).is_some() {
             self.catch_up(id);
         }
