@@ -37,6 +37,9 @@ pub struct RunFacts {
     /// An IANA zone.
     pub timezone: String,
     pub params: Object,
+    /// The names of those that were asked for, even if with their default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given_params: Vec<String>,
 }
 
 impl RunFacts {

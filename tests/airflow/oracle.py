@@ -72,13 +72,31 @@ def test_each(wanted, date, home):
         write_verdict(dag, database, verdict)
 
 
+def survive_timeouts():
+    """Airflow 2's test goes on after a failed task only if that raised an `Exception`."""
+    from airflow.exceptions import AirflowTaskTimeout
+    from airflow.models import dag
+
+    original = dag._run_task
+
+    def run_task(*args, **kwargs):
+        try:
+            original(*args, **kwargs)
+        except AirflowTaskTimeout as timeout:
+            raise RuntimeError from timeout
+
+    dag._run_task = run_task
+
+
 def test_all(date, pairs):
     home = Path(os.environ["AIRFLOW_HOME"])
     # Some examples branch by chance.
     random.choice = lambda options: options[0]
     command("db", "migrate")
     command("dags", "reserialize")
-    if not IS_2:
+    if IS_2:
+        survive_timeouts()
+    else:
         from airflow.dag_processing import dagbag
 
         # Each test would store the whole folder again.

@@ -99,6 +99,36 @@ fn a_python_task_runs_on_the_agents_airflow(version: u8) {
     assert_has!(ran.stdout, "reads $PAGER_HOOK, which was set at the export");
 }
 
+const GIVEN: &str = r#"
+from airflow import DAG
+from airflow.decorators import task
+from airflow.models import Variable
+
+with DAG("given", schedule=None, params={"region": "eu", "size": "small"}):
+    @task
+    def tell(dag_run=None):
+        print("conf:", dag_run.conf, Variable.get("source", deserialize_json=True))
+
+    tell()
+"#;
+
+fn a_python_task_knows_what_was_given_and_hides_its_passwords(version: u8) {
+    let site = Site::new();
+    site.write("dags/given.py", GIVEN);
+    let mut export = site.command(&["export", "airflow", "dags", "--python", &python(version)]);
+    site.spawn(quiet(&mut export), "").finish().exits(0);
+    let run_with = |version| {
+        let python = format!("airflow_python={}", python(version));
+        let mut run = site.command(&["run", "dags", "--param", "region=eu", "--var", &python]);
+        run.args(["--var", r#"source={"host": "db1", "password": "hunter2"}"#]);
+        site.spawn(quiet(&mut run), "").finish()
+    };
+    let said = "conf: {'region': 'eu'} {'host': 'db1', 'password': '***'}";
+    assert_has!(run_with(version).exits(0).stdout, said);
+    let refusal = format!("was exported from Airflow {version}");
+    assert_has!(run_with(5 - version).exits(1).stdout, refusal);
+}
+
 macro_rules! on_each_airflow {
     ($($module:ident = $version:literal),+) => {$(
         mod $module {
@@ -118,6 +148,12 @@ macro_rules! on_each_airflow {
             #[ignore = "needs Airflow"]
             fn a_python_task_runs_on_the_agents_airflow() {
                 super::a_python_task_runs_on_the_agents_airflow($version);
+            }
+
+            #[test]
+            #[ignore = "needs Airflow"]
+            fn a_python_task_knows_what_was_given_and_hides_its_passwords() {
+                super::a_python_task_knows_what_was_given_and_hides_its_passwords($version);
             }
         }
     )+};

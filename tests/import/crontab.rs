@@ -28,6 +28,15 @@ fn a_crontab_and_its_import_both_run_as_cron_would() {
 }
 
 #[test]
+fn a_command_has_the_variables_that_cron_sets() {
+    let site = Site::new();
+    site.write("crontab", "@daily echo $SHELL $LOGNAME >said");
+    let mut run = site.command(&["run", "crontab"]);
+    site.spawn(run.env("SHELL", "/bin/bash").env_remove("LOGNAME"), "").finish().exits(0);
+    assert_eq!(site.read("said"), format!("/bin/sh {}\n", millrace_agent::own_name()));
+}
+
+#[test]
 fn a_run_waits_for_what_its_command_left_in_the_background() {
     let site = Site::new();
     // It outlasts the time that a job's leftovers are given.

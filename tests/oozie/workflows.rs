@@ -84,6 +84,37 @@ fn the_result_comes_from_the_node_that_a_handler_leads_to() {
 }
 
 #[test]
+fn what_tells_of_an_error_is_null_while_there_is_none() {
+    let site = Site::new();
+    let decision = "<decision name='d'><switch>\
+        <case to='fail'>${wf:lastErrorNode() != null}</case>\
+        <case to='fail'>${wf:errorCode('a') ne null or wf:errorMessage('a') ne null}</case>\
+        <default to='b'/></switch></decision>";
+    let tell = "echo last=${firstNotNull(wf:lastErrorNode(), 'none')}${wf:errorCode('a')}";
+    let nodes =
+        [shell("a", "exit ${code}", "d", "d"), decision.into(), shell("b", tell, "end", "fail")];
+    write_workflow(&site, "app", &nodes);
+    assert_eq!(run(&site, &["--param", "code=0"]).exits(0).job("b")["outputs"]["last"], "none");
+    run(&site, &["--param", "code=3"]).exits(1);
+}
+
+#[test]
+fn a_path_among_the_variables_is_only_the_programs() {
+    let site = Site::new();
+    site.write("app/tell.sh", "#!/bin/sh\necho path=$PATH\n");
+    for (given, start) in [("/opt/x", "/opt/x"), ("/opt/x:$PATH", "/opt/x:/")] {
+        let body = format!(
+            "<shell><exec>tell.sh</exec><env-var>PATH={given}</env-var><file>tell.sh</file>\
+             <capture-output/></shell>"
+        );
+        write_workflow(&site, "app", &[super::action("a", &body, "end", "fail")]);
+        let run = run(&site, &[]).exits(0);
+        let path = run.job("a")["outputs"]["path"].as_str().unwrap().to_owned();
+        assert!(path.starts_with(start) && path.contains(':') == given.contains(':'), "{path}");
+    }
+}
+
+#[test]
 fn a_missing_property_fails_the_run_without_the_error_transition() {
     let site = Site::new();
     write_workflow(&site, "app", &[shell("a", "echo ${day}", "end", "end")]);

@@ -25,7 +25,8 @@ pub fn render(assignment: &Assignment, manifest: &Manifest) -> Result<(Rendered,
         merge(&mut rendered, connection, &manifest.schema);
     }
     let mut passwords = passwords_in_urls(&rendered);
-    passwords.extend(given.clone().flat_map(|secret| parts_of(secret, 0)));
+    let variables = context.vars.values().map(String::as_str);
+    passwords.extend(given.clone().chain(variables).flat_map(|value| parts_of(value, 0)));
     let found = made_from_secrets(&rendered).chain(passwords.iter().map(String::as_str));
     let masker = Masker::new(given.chain(found));
     Ok((rendered, masker))
@@ -39,7 +40,7 @@ fn passwords_in_urls(rendered: &Rendered) -> Vec<String> {
     passwords.flat_map(|password| [password.to_owned(), decoded(password)]).collect()
 }
 
-/// A secret may be a whole connection, as JSON or a URL, whose password a program prints alone.
+/// A secret or a variable may be a whole connection, as JSON or a URL, whose password a program prints alone.
 fn parts_of(secret: &str, depth: usize) -> Vec<String> {
     const DEEPEST: usize = 4;
     const SHORTEST: usize = 4;

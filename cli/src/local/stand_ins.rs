@@ -39,7 +39,9 @@ pub fn facts(args: &RunArgs, flow: &Flow) -> Result<(Arc<RunFacts>, String), Str
         requested_by: LOCAL.into(),
         deployed: Deployed { project_id: 1, by: LOCAL.into(), at: now },
         logical_date,
+        due_at: now,
         timezone,
+        given_params: args.params.to_object().keys().cloned().collect(),
         params: params::resolve(flow, &args.params.to_object())
             .map_err(|mistakes| mistakes.join("\n"))?,
         ..RunFacts::default()

@@ -32,6 +32,7 @@ pub struct RunRequest {
     pub project: Arc<Project>,
     pub graph: Arc<Graph>,
     pub params: Object,
+    pub given_params: Vec<String>,
     /// Without it, the date follows from when the run is due.
     pub logical_date: Option<Timestamp>,
     pub pool: Option<String>,
@@ -46,7 +47,18 @@ impl RunRequest {
         let params = params::resolve(graph.flow(), given)
             .map_err(|mistakes| Error::invalid(mistakes.join("; ")))?;
         let (only, options, paused) = Default::default();
-        Ok(Self { project, graph, params, logical_date: None, pool: None, only, options, paused })
+        let given_params = given.keys().cloned().collect();
+        Ok(Self {
+            project,
+            graph,
+            params,
+            given_params,
+            logical_date: None,
+            pool: None,
+            only,
+            options,
+            paused,
+        })
     }
 
     pub fn with_options(self, options: Arc<RunOptions>) -> Result<Self> {
@@ -185,6 +197,7 @@ impl Scheduler {
             due_at,
             timezone: dating.zone().iana_name().unwrap_or("UTC").to_owned(),
             params: request.params.clone(),
+            given_params: request.given_params.clone(),
         });
         let (id, mut run) =
             (facts.id, Run::new(request.graph.clone(), facts.clone(), &request.only));
@@ -289,7 +302,7 @@ impl Scheduler {
         pool.map(String::as_str).ok_or_else(|| {
             let ways = match &flow.pool_param {
                 Some(name) => format!("pass the parameter {name}, put it in {name}.properties"),
-                None => "give `pool` in the request, the flow or project.yaml".to_owned(),
+                None => "give `pool` in the request, the flow or project.yaml (in Oozie, the property millrace.pool)".to_owned(),
             };
             Error::invalid(format!(
                 "flow `{}` has no pool to run in: {ways}, or have an admin set the team's default pool",

@@ -53,11 +53,11 @@ pub(super) fn apply(name: &str, arguments: &[Value], work: &mut usize) -> Option
         ("lastErrorNode", [Value::Object(failures)]) => {
             let at = |failure: &Value| failure["at"].as_str()?.parse::<jiff::Timestamp>().ok();
             let failed = failures.iter().filter(|(_, failure)| !failure.is_null());
-            failed.max_by_key(|(_, failure)| at(failure)).map_or("", |(name, _)| name).into()
+            failed.max_by_key(|(_, failure)| at(failure)).map(|(name, _)| &**name).into()
         }
-        ("errorMessage", [failures, _]) => text_of(&failures[text(1)]["reason"]).into(),
+        ("errorMessage", [failures, _]) => failures[text(1)]["reason"].clone(),
         ("errorCode", [failures, _]) => match &failures[text(1)] {
-            Value::Null => "".into(),
+            Value::Null => Value::Null,
             failure if failure["exit_code"].is_null() => "ERROR".into(),
             failure => text_of(&failure["exit_code"]).into(),
         },

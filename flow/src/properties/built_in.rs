@@ -60,9 +60,12 @@ pub fn built_in_names() -> impl Iterator<Item = String> {
     names.map(|name| format!("{FLOW}{name}"))
 }
 
+/// Azkaban has no logical date and jobs go by the clock, so a run for another date is shown that.
 pub(super) fn start(context: &Context) -> Result<ZonedDateTime, RenderError> {
+    let RunFacts { logical_date, due_at, .. } = *context.run;
     let zone = crate::time::zone(context.run.zone_name()).map_err(RenderError)?;
-    Ok(context.run_started_at.to_zoned_datetime(zone))
+    let start = if logical_date == due_at { context.run_started_at } else { logical_date };
+    Ok(start.to_zoned_datetime(zone))
 }
 
 /// Absolute once there is a workspace; a preview has none.

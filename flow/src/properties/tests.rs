@@ -49,6 +49,15 @@ fn resolve(command: &str, others: &[(&str, &str)]) -> Result<String, String> {
 }
 
 #[test]
+fn a_run_for_another_date_is_shown_that_date_as_its_start() {
+    let mut context = context(Properties::new());
+    let day = |context: &Context| super::built_in::start(context).unwrap().date().to_string();
+    assert_eq!(day(&context), "2027-03-01");
+    Arc::make_mut(&mut context.run).logical_date = "2026-11-30T16:00Z".parse().unwrap();
+    assert_eq!(day(&context), "2026-12-01");
+}
+
+#[test]
 fn each_layer_overrides_the_ones_before_it() {
     let names = ["a", "b", "c", "d", "e", "f", "g"];
     let layer = |from: usize, value: &str| -> Properties {

@@ -13,8 +13,18 @@ pub(super) const ROOTS: [&str; 9] =
 /// These exist only in some places, and a `for` or `with` block may take their names.
 pub(super) const OCCASIONAL_ROOTS: [&str; 2] = ["item", "event"];
 
-const RUN_FACTS: [&str; 9] =
-    ["id", "flow", "kind", "project", "version", "user", "uuid", "started", "workspace"];
+const RUN_FACTS: [&str; 10] = [
+    "id",
+    "flow",
+    "kind",
+    "project",
+    "version",
+    "user",
+    "uuid",
+    "given_params",
+    "started",
+    "workspace",
+];
 
 /// What a missing name gives.
 #[derive(Clone, Copy, PartialEq)]

@@ -101,6 +101,7 @@ impl<'a> Scope<'a> {
                     ("version", Value::from(run.version)),
                     ("user", Value::from(run.user())),
                     ("uuid", Value::from(&run.uuid)),
+                    ("given_params", Value::from_iter(run.given_params.iter().cloned())),
                     ("started", time::show_instant(self.context.run_started_at, &zone()?).into()),
                 ];
                 let workspace = self.context.workspace.iter().map(|it| ("workspace", it.into()));

@@ -121,6 +121,8 @@ pub fn job(
     put("run_id", printed(&jinja::run_id(scene)));
     put("attempt", printed("job.attempt | string"));
     put("params", printed("params | to_json"));
+    put("given", printed("run.given_params | to_json"));
+    put("airflow", if shared.export.is_2() { "2" } else { "3" }.into());
     let environment = dag.environment.iter().filter(|(_, was_set)| **was_set);
     let environment = Vec::from_iter(environment.map(|(name, _)| name.as_str())).join(" ");
     if !environment.is_empty() {

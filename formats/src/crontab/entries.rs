@@ -18,7 +18,8 @@ const USUAL_SHELL: &str = "/bin/sh";
 /// Starts the script that runs a command. Only the job's host knows the home folder of its user.
 /// All that the command starts inherits a pipe as file 7, and `$(` waits until that is closed, since
 /// what is still in the background when a job ends is killed.
-const BEFORE: &str = "cd || exit; exec 6>&1; exit $(";
+const BEFORE: &str =
+    r#"cd || exit; export SHELL="$0" LOGNAME="$(command -p id -un)"; exec 6>&1; exit $("#;
 const COMMAND: &str = r#""$0" -c "$1" 7>&1 >&6 6>&-; echo $?)"#;
 const FEED: &str = r#"printf %s "$2" | "#;
 

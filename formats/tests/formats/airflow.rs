@@ -65,7 +65,7 @@ fn rendered(flow: &Flow, name: &str, tick: Timestamp) -> Value {
         ..RunFacts::default()
     };
     let mut context = graph.preview_context(graph.find(name).unwrap(), Arc::new(facts));
-    (context.workspace, context.started_at) = (Some("/work".into()), Some(tick));
+    (context.workspace, context.started_at) = (Some("/ws".into()), Some(tick));
     template::fill(&job(flow, name).with, &context).0.unwrap().into()
 }
 
@@ -124,7 +124,7 @@ fn operators_become_native_jobs_whose_ds_is_a_period_apart_in_2_and_3() {
         let nightly = flow(&project, "nightly");
         let with = |name| rendered(nightly, name, tick);
         let spark = json!({
-            "app": "/work/etl.jar", "class": "dw.Etl", "name": "arrow-spark",
+            "app": "/ws/etl.jar", "class": "dw.Etl", "name": "arrow-spark",
             "executor_memory": "8g", "num_executors": "4",
             "args": ["--day", ds.replace('-', ""), "eu"],
             "conf": { "spark.sql.shuffle.partitions": "64" },

@@ -1,7 +1,7 @@
 # Takes the steps of `prepare`, then runs the job: (COUNT VERB WORD...)... 0 PROGRAM ARGUMENT...
 
 set -o pipefail
-name_node= home=$PWD capture= looks=0
+name_node= home=$PWD capture= looks=0 own_path=
 
 fail() {
     echo "Cannot start: $1" >&2
@@ -60,7 +60,8 @@ step_mkdir() {
 step_touchz() {
     resolve "$1"
     if [[ $plain ]]; then
-        [[ ! -s $plain ]] && mkdir -p "$(dirname "$plain")" && touch "$plain"
+        [[ ! -s $plain ]] || fail "\`touchz\` would empty $plain"
+        mkdir -p "$(dirname "$plain")" && touch "$plain"
     else
         dfs -mkdir -p "${uri%/*}/" && dfs -touchz "$uri"
     fi
@@ -191,6 +192,8 @@ step_configuration() {
 
 step_capture() { capture=$1; }
 
+step_path() { own_path=$1; }
+
 # A Java properties file as one JSON object. The two have the same escapes.
 as_json() {
     LC_ALL=C awk '
@@ -243,6 +246,11 @@ done
 
 # A program may be named by the path that its `file` was taken from.
 [[ $1 != */* || -e $1 || ! -f ${1##*/} ]] || set -- "./${1##*/}" "${@:2}"
+if [[ $own_path ]]; then
+    own_path=${own_path//'$PATH'/"$PATH"}
+    program=$(PATH=$own_path:$PATH type -P -- "$1") || fail "\`$1\` was not found"
+    set -- env "PATH=$own_path" "$program" "${@:2}"
+fi
 [[ $capture ]] || exec "$@"
 if [[ $capture == stdout ]]; then
     capture=$(mktemp) || exit

@@ -137,7 +137,7 @@ impl Translator<'_> {
         }
     }
 
-    /// A value of `conf`. A run cannot tell whether a declared parameter was given.
+    /// A value of `conf`. The runner tells whether a declared parameter was given.
     fn given(&self, name: &str, default: Option<Known>) -> Translated {
         if self.scene.dag.params.contains_key(name) {
             return Err(format!("`{name}` is both a parameter and read from `conf`"));

@@ -53,8 +53,13 @@ impl Action<'_, '_, '_> {
             self.note_parsed_again("argument", "pasted into the script that follows `-c`");
         }
         self.set("run", run);
-        let env = self.pairs("env-var").into_iter().map(|(name, value)| (name, value.template()));
-        self.job.env = env.collect();
+        for (name, value) in self.pairs("env-var") {
+            // The steps before the program need the host's.
+            match name == "PATH" {
+                true => self.steps.push(json!(["path", value.template()])),
+                false => drop(self.job.env.insert(name, value.template())),
+            }
+        }
         "command"
     }
 

@@ -156,12 +156,14 @@ impl Translator<'_> {
             }
             ("wf:lastErrorNode", []) => {
                 let failures = self.of_earlier("failure", None);
-                self.varying(call("lastErrorNode", [failures]))
+                self.uses.varies = true;
+                Code::value(call("lastErrorNode", [failures]))
             }
             ("wf:errorMessage" | "wf:errorCode", [node]) => {
                 let failures = self.of_earlier("failure", literal(node));
                 let node = self.code(node)?.expression;
-                self.varying(call(&name["wf:".len()..], [failures, node]))
+                self.uses.varies = true;
+                Code::value(call(&name["wf:".len()..], [failures, node]))
             }
             ("wf:actionData", [node]) => Code::value(self.outputs_of(node)?),
             ("wf:actionExternalId", [node]) => {

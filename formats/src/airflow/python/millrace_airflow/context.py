@@ -92,7 +92,7 @@ def build(task: Any, properties: dict[str, str], xcoms: XComs) -> Any:
         shared["execution_date"] = date
     dag_run = DagRun(
         **{**shared, **dates},
-        conf=_conf(task.dag, json.loads(properties["params"])),
+        conf=_conf(task.dag, properties),
         run_type=run_type,
         run_after=dates["data_interval_end"],
         external_trigger=run_type.value == "manual",
@@ -172,8 +172,9 @@ def _only_in_2(date: Any, properties: dict[str, str], pendulum: Any) -> dict[str
     return context
 
 
-def _conf(dag: Any, given: dict[str, Any]) -> dict[str, Any]:
-    """A run has a value for each parameter, so those that were given are those that differ."""
+def _conf(dag: Any, properties: dict[str, str]) -> dict[str, Any]:
+    params, names = json.loads(properties["params"]), json.loads(properties["given"])
+    given = {name: value for name, value in params.items() if name in names}
     conf, typed = {}, json.loads(given.pop(CONF, "{}"))
     given.pop("airflow_run_kind", None)
     for name, value in given.items():
@@ -181,8 +182,7 @@ def _conf(dag: Any, given: dict[str, Any]) -> dict[str, Any]:
         if param is not None and isinstance(value, str) and not _takes_text(param):
             with contextlib.suppress(ValueError):
                 value = json.loads(value)
-        if param is None or value != param.value:
-            conf[name] = value
+        conf[name] = value
     return {**conf, **typed}
 
 

@@ -37,6 +37,12 @@ def main(arguments: list[str]) -> int:
         )
         return FATAL
     properties = settings.read_properties()
+    if versions.is_3() != (properties["airflow"] == "3"):
+        print(
+            f"This DAG was exported from Airflow {properties['airflow']}, and {sys.executable} has "
+            "the other. Change the team variable `airflow_python`, or export it again."
+        )
+        return FATAL
     settings.bridge(properties)
     try:
         settings.check_environment(properties)

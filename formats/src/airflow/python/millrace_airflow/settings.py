@@ -55,9 +55,9 @@ def masked(properties: dict[str, str]) -> set[str]:
         *under("connection.", properties).values(),
     ]:
         origin, _, value = text.partition(":")
+        found |= {it for it in secrets_in(value) if len(it) >= SHORTEST_MASKED_PART}
         if origin == "secret":
-            parts = {it for it in secrets_in(value) if len(it) >= SHORTEST_MASKED_PART}
-            found |= {value.strip(), *parts}
+            found.add(value.strip())
     lines = {line.strip() for it in found for line in it.splitlines()}
     return (found | {it for it in lines if len(it) >= SHORTEST_MASKED_LINE}) - {""}
 
