@@ -113,3 +113,49 @@ fn a_warning_that_many_jobs_share_is_spelled_out_once() {
     assert_eq!(checked.stderr.matches("warning:").count(), 1, "{}", checked.stderr);
     assert_has!(checked.stderr, "Likewise at b.job:2, c.job:2, d.job:2");
 }
+
+#[test]
+fn a_paused_deploy_spares_a_schedule_that_has_been_moved() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let says = |args: &[&str]| team.millrace(args).exits(0).stdout;
+    let flow = "pool: main\nschedule: { at: '2999-01-01T00:00:00Z' }\njobs: { a: { type: noop } }";
+    ["moved", "left"]
+        .iter()
+        .for_each(|it| server.site.write(&format!("shop/{it}.flow.yaml"), flow));
+    says(&["deploy", "shop", "--paused"]);
+    says(&["schedule", "resume", "shop/moved"]);
+    let again = says(&["deploy", "shop", "--paused"]);
+    assert_has!(again, "It has 1 live schedule. The next run is of moved");
+    assert!(!again.contains("This deploy"), "{again}");
+    assert_has!(says(&["deploy", "shop"]), "This deploy has resumed 1 schedule: left\n");
+    assert_has!(says(&["deploy", "shop", "--paused"]), "This deploy has paused 2 schedules");
+}
+
+#[test]
+fn a_viewer_is_shown_no_password_among_the_parameters() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy(
+        "pool: main\nparams: { hivePassword: { default: hush-1 }, region: { default: eu } }\n\
+         schedule: { cron: '0 0 29 2 *', params: { hivePassword: hush-2 } }\n\
+         jobs: { a: { type: echo } }",
+    );
+    team.start(json!({})).ends("succeeded");
+    team.start(json!({ "params": { "hivePassword": "hush-3" } })).ends("succeeded");
+    let range = json!({
+        "project": "shop", "flow": "nightly", "start": "2024-02-29", "end": "2024-02-29",
+        "params": { "hivePassword": "hush-4" },
+    });
+    team.post("/backfills", range).ok();
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let viewer = team.with_token(&token["token"]);
+    let paths = "runs runs/1 runs/2/diff runs/2/changes schedules overview flows backfills/1/cells \
+        projects/shop/flows/nightly projects/shop/flows/nightly/grid";
+    for path in paths.split(' ').map(|it| format!("/{it}")) {
+        assert_has!(team.get(&path).ok(), "hush-");
+        let shown = viewer.get(&path).ok().to_string();
+        assert!(shown.contains("***") && !shown.contains("hush-"), "{path}: {shown}");
+    }
+    assert_eq!(viewer.get("/runs/1").ok()["params"]["region"], "eu");
+}

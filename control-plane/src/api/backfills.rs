@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Payload, Segments, Wait};
 use super::runs::idempotency_key;
-use super::{Routes, Shared};
+use super::{Routes, Shared, views};
 use crate::app::App;
 use crate::auth::{AsOperator, AsViewer, Scope};
 use crate::backfill::{self, BackfillRecord, Plan};
@@ -134,7 +134,10 @@ async fn list_cells(
     Ok(paging.page(
         cells,
         |(position, _)| *position,
-        |(_, cell)| record.cell_seen_by(&cell, scope.team()),
+        |(_, cell)| {
+            let cell = record.cell_seen_by(&cell, scope.team());
+            BackfillCell { params: views::params(&scope, cell.params), ..cell }
+        },
     ))
 }
 

@@ -83,7 +83,7 @@ async fn act_on_all(app: Arc<App>, scope: Scope, bulk: Bulk) -> Result<BulkResul
             Err(refusal) => refusals[place] = Some(refusal.detail),
         }
     }
-    let results = view_all(&app, runs).await?.into_iter().zip(refusals);
+    let results = view_all(&app, &scope, runs).await?.into_iter().zip(refusals);
     let runs = results.map(|(run, refused)| BulkResult { run, refused }).collect();
     Ok(BulkResults { dry_run: bulk.dry_run, runs })
 }

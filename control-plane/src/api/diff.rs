@@ -19,7 +19,7 @@ use super::extract::{Options, Segments};
 use super::jobs::with_jobs;
 use super::runs::find_run;
 use super::selection::{select, view_one};
-use super::{Routes, Shared};
+use super::{Routes, Shared, views};
 use crate::app::App;
 use crate::auth::{AsViewer, Scope};
 use crate::error::{Error, Result};
@@ -63,8 +63,8 @@ impl Comparison {
         }
     }
 
-    fn compare_runs(&mut self, before: &Side, after: &Side) {
-        self.compare(None, "", &about_run(before), &about_run(after));
+    fn compare_runs(&mut self, scope: &Scope, before: &Side, after: &Side) {
+        self.compare(None, "", &about_run(scope, before), &about_run(scope, after));
         let mut earlier: HashMap<_, _> = before.2.iter().map(|job| (&job.name, job)).collect();
         for job in &after.2 {
             let name = Some(job.name.as_str());
@@ -91,7 +91,7 @@ impl Comparison {
     }
 }
 
-fn about_run((run, graph, _): &Side) -> Value {
+fn about_run(scope: &Scope, (run, graph, _): &Side) -> Value {
     let (facts, pins) = (&run.record.facts, &run.record.pins);
     let pinned =
         pins.plugins.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.plugin)));
@@ -101,7 +101,7 @@ fn about_run((run, graph, _): &Side) -> Value {
     definition["jobs"].take();
     json!({
         "version": facts.version,
-        "params": facts.params,
+        "params": views::params(scope, facts.params.clone()),
         "pool": pins.pool.as_ref().map(|pool| pool.as_named_by(&facts.team)),
         "plugins": plugins,
         "definition": definition,
@@ -165,12 +165,14 @@ async fn diff_run(
     };
     let (before, after) =
         (with_jobs(&app, &scope, since).await?, with_jobs(&app, &scope, run).await?);
-    let (since, run) =
-        (view_one(&app, before.0.clone()).await?, view_one(&app, after.0.clone()).await?);
-    let shows_definitions = scope.require(Role::Developer).is_ok();
+    let (since, run) = (
+        view_one(&app, &scope, before.0.clone()).await?,
+        view_one(&app, &scope, after.0.clone()).await?,
+    );
+    let shows_definitions = scope.has(Role::Developer);
     let compare = move || {
         let mut comparison = Comparison { shows_definitions, differences: Vec::new(), more: 0 };
-        comparison.compare_runs(&before, &after);
+        comparison.compare_runs(&scope, &before, &after);
         Ok(Diff { run, since, differences: comparison.differences, more: comparison.more })
     };
     app.parse(compare).await.map(Json)

@@ -7,7 +7,7 @@ use axum::extract::State;
 use millrace_flow::graph::Graph;
 use millrace_flow::model::{Dialect, Properties};
 use millrace_flow::revise;
-use millrace_protocol::api::{self, Flow, FlowRuns, JobProperties, Page, Role, Run};
+use millrace_protocol::api::{self, Flow, FlowRuns, JobProperties, Page, Run};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -36,7 +36,7 @@ pub fn routes() -> Routes {
 }
 
 async fn view(app: &App, scope: &Scope, of: (&str, i64), graph: &Graph) -> Result<Json<Flow>> {
-    let mut flow = views::flow(of, graph.flow(), scope.require(Role::Developer).is_ok());
+    let mut flow = views::flow(scope, of, graph.flow());
     if flow.default_pool.is_none() {
         flow.default_pool = app.store.team(scope.team()).await?.and_then(|team| team.default_pool);
     }
@@ -88,7 +88,8 @@ async fn list_flow_runs(
     let window = paging.window()?;
     let offset = offset.filter(|_| window.after.is_none()).unwrap_or(0);
     let (runs, total) = app.store.history(&scope, (&project, &flow), offset, window).await?;
-    let Json(Page { items, next }) = paging.page(view_all(&app, runs).await?, |it| it.id, |it| it);
+    let Json(Page { items, next }) =
+        paging.page(view_all(&app, &scope, runs).await?, |it| it.id, |it| it);
     Ok(Json(FlowRuns { items, next, total }))
 }
 
@@ -101,10 +102,11 @@ async fn list_live_runs(
     Options(paging): Options<Paging>,
 ) -> Result<Json<Page<Run>>> {
     let before = paging.window()?.after.unwrap_or(i64::MAX);
+    let asker = scope.clone();
     let mut runs =
-        app.writer.call(move |scheduler| Ok(scheduler.live_runs(&scope, &project, &flow))).await?;
+        app.writer.call(move |scheduler| Ok(scheduler.live_runs(&asker, &project, &flow))).await?;
     runs.retain(|run| run.id() < before);
-    Ok(paging.page(runs, StoredRun::id, views::run))
+    Ok(paging.page(runs, StoredRun::id, |run| views::run(&scope, run)))
 }
 
 fn with_properties(

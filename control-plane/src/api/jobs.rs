@@ -198,7 +198,7 @@ async fn get_changes(
     let mut run = Opened::new(&app, &scope, run).await?;
     let jobs =
         run.jobs(0..JobIndex::MAX, since).await?.into_iter().map(|job| run.view(job)).collect();
-    Ok(Json(RunChanges { run: views::run(run.run), jobs }))
+    Ok(Json(RunChanges { run: views::run(&scope, run.run), jobs }))
 }
 
 #[utoipa::path(get, path = "/runs/{run}/jobs/{job}", responses((status = 200, body = Job)))]

@@ -73,18 +73,22 @@ async fn get_overview(State(app): Shared, scope: AsViewer) -> Result<Json<Overvi
     let failed = app.store.runs(&scope, filter, Window { after: None, limit: MOST_LISTED }).await?;
     let failed = app.store.not_made_good(failed).await?;
     let concerns = glance.concerns.into_iter();
-    let concerns =
-        concerns.map(|(kind, run, job, why)| Concern { kind, run: views::run(run), job, why });
+    let concerns = concerns.map(|(kind, run, job, why)| Concern {
+        kind,
+        run: views::run(&scope, run),
+        job,
+        why,
+    });
     let next = glance.next.into_iter();
-    let next =
-        next.map(|(record, graph)| views::schedule(record, graph.as_deref().map(Graph::flow)));
+    let next = next
+        .map(|(record, graph)| views::schedule(&scope, record, graph.as_deref().map(Graph::flow)));
     Ok(Json(Overview {
         revision: glance.revision,
         live_counts: glance.live_counts,
-        live: glance.live.into_iter().map(views::run).collect(),
+        live: glance.live.into_iter().map(|run| views::run(&scope, run)).collect(),
         concern_counts: glance.concern_counts,
         concerns: concerns.collect(),
-        failed: failed.into_iter().map(views::run).collect(),
+        failed: failed.into_iter().map(|run| views::run(&scope, run)).collect(),
         next: next.collect(),
     }))
 }
@@ -156,9 +160,11 @@ async fn list_flows(
     }
     let runs = app.store.runs_of_flows(&scope, &wanted, most).await?;
     for (((flow, graph), runs), schedules) in found.iter_mut().zip(runs).zip(schedules.await?) {
-        flow.runs = runs.into_iter().map(views::run).collect();
-        flow.schedules =
-            schedules.into_iter().map(|it| views::schedule(it, Some(graph.flow()))).collect();
+        flow.runs = runs.into_iter().map(|run| views::run(&scope, run)).collect();
+        flow.schedules = schedules
+            .into_iter()
+            .map(|it| views::schedule(&scope, it, Some(graph.flow())))
+            .collect();
     }
     Ok(paging.page(found, |(it, _)| format!("{}/{}", it.project, it.name), |(flow, _)| flow))
 }
@@ -196,5 +202,9 @@ async fn get_grid(
             row.states.push(position.map(|job| states.get(&job).copied().unwrap_or_default()));
         }
     }
-    Ok(Json(Grid { runs: runs.into_iter().map(views::run).collect(), items, next }))
+    Ok(Json(Grid {
+        runs: runs.into_iter().map(|run| views::run(&scope, run)).collect(),
+        items,
+        next,
+    }))
 }

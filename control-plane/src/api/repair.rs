@@ -71,7 +71,7 @@ async fn pause_run(
     scope: AsOperator,
     Segments((_, id)): Id,
 ) -> Result<Json<Run>> {
-    pause(&app, &scope, id, true).await.map(views::run).map(Json)
+    pause(&app, &scope, id, true).await.map(|run| views::run(&scope, run)).map(Json)
 }
 
 #[utoipa::path(post, path = "/runs/{run}/resume", responses((status = 200, body = Run)))]
@@ -80,7 +80,7 @@ async fn resume_run(
     scope: AsOperator,
     Segments((_, id)): Id,
 ) -> Result<Json<Run>> {
-    pause(&app, &scope, id, false).await.map(views::run).map(Json)
+    pause(&app, &scope, id, false).await.map(|run| views::run(&scope, run)).map(Json)
 }
 
 pub async fn cancel(app: &App, scope: &Scope, id: i64, how: Cancel) -> Result<StoredRun> {
@@ -99,7 +99,7 @@ async fn cancel_run(
     Segments((_, id)): Id,
     Payload(how): Payload<Cancel>,
 ) -> Result<Json<Run>> {
-    cancel(&app, &scope, id, how).await.map(views::run).map(Json)
+    cancel(&app, &scope, id, how).await.map(|run| views::run(&scope, run)).map(Json)
 }
 
 /// Answers an `approval` job. It takes the role that the job asks for, `operator` by default.
@@ -116,7 +116,7 @@ async fn approve_job(
     let asker = scope.clone();
     let answered =
         app.writer.call(move |scheduler| scheduler.approve(&asker, id, &job, &answer)).await?;
-    must_be_live(&app, &scope, id, answered).await.map(views::run).map(Json)
+    must_be_live(&app, &scope, id, answered).await.map(|run| views::run(&scope, run)).map(Json)
 }
 
 async fn load(app: &App, scope: &Scope, id: i64) -> Result<Loaded> {
@@ -165,7 +165,7 @@ async fn mark_job(
             app.writer.call(move |scheduler| scheduler.mark(&scope, &loaded, &job, &mark)).await
         }
     };
-    repair(&app, &scope, id, work).await.map(views::run).map(Json)
+    repair(&app, &scope, id, work).await.map(|run| views::run(&scope, run)).map(Json)
 }
 
 /// The flow that the rerun needs, unless the run's own will do.
@@ -260,5 +260,5 @@ async fn rerun_run(
     if deadline.is_some() {
         run = wait_for(&app, &scope, id, Watch::End, deadline).await.unwrap_or(run);
     }
-    Ok(Json(Rerunning { run: views::run(run), redo }))
+    Ok(Json(Rerunning { run: views::run(&scope, run), redo }))
 }

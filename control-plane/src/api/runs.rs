@@ -152,7 +152,7 @@ async fn start_run(
     } else if deadline.is_some() && !run.has_ended() {
         run = wait_for(&app, &scope, run.id(), Watch::End, deadline).await.unwrap_or(run);
     }
-    Ok((StatusCode::CREATED, Extension(AboutRun(run.id())), Json(views::run(run))))
+    Ok((StatusCode::CREATED, Extension(AboutRun(run.id())), Json(views::run(&scope, run))))
 }
 
 /// Runs, newest first.
@@ -164,7 +164,7 @@ async fn list_runs(
     Options(paging): Options<Paging>,
 ) -> Result<Json<Page<Run>>> {
     let runs = select(&app, &scope, &filter, paging.window()?).await?;
-    Ok(paging.page(view_all(&app, runs).await?, |run| run.id, |run| run))
+    Ok(paging.page(view_all(&app, &scope, runs).await?, |run| run.id, |run| run))
 }
 
 /// A run. With `wait`, the answer is held until it ends.
@@ -176,5 +176,5 @@ async fn get_run(
     Options(wait): Options<Wait>,
 ) -> Result<Json<Run>> {
     let run = wait_for(&app, &scope, id, Watch::End, wait.deadline()?).await?;
-    view_one(&app, run).await.map(Json)
+    view_one(&app, &scope, run).await.map(Json)
 }

@@ -29,13 +29,13 @@ pub fn routes() -> Routes {
 
 /// Shows a schedule's record, whose next tick depends on its flow's calendar.
 async fn viewer(app: &App, scope: &Scope) -> Result<impl Fn(ScheduleRecord) -> Schedule + use<>> {
-    let scope = scope.clone();
-    let projects = app.writer.call(move |scheduler| Ok(scheduler.projects(&scope))).await?;
+    let (scope, asker) = (scope.clone(), scope.clone());
+    let projects = app.writer.call(move |scheduler| Ok(scheduler.projects(&asker))).await?;
     Ok(move |record: ScheduleRecord| {
         let project =
             projects.binary_search_by_key(&&record.project, |it| &it.record.project.name).ok();
         let graph = project.and_then(|project| projects[project].flows.get(&record.flow));
-        views::schedule(record, graph.map(|graph| graph.flow()))
+        views::schedule(&scope, record, graph.map(|graph| graph.flow()))
     })
 }
 

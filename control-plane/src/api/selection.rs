@@ -56,15 +56,15 @@ pub async fn select(
 }
 
 /// As [`views::run`], with `stale`.
-pub async fn view_all(app: &App, runs: Vec<StoredRun>) -> Result<Vec<Run>> {
+pub async fn view_all(app: &App, scope: &Scope, runs: Vec<StoredRun>) -> Result<Vec<Run>> {
     let mut stale = app.store.stale(&runs).await?;
     let view = |run: StoredRun| {
         let stale_why = stale.remove(&run.id());
-        Run { stale: Some(stale_why.is_some()), stale_why, ..views::run(run) }
+        Run { stale: Some(stale_why.is_some()), stale_why, ..views::run(scope, run) }
     };
     Ok(runs.into_iter().map(view).collect())
 }
 
-pub async fn view_one(app: &App, run: StoredRun) -> Result<Run> {
-    Ok(view_all(app, vec![run]).await?.remove(0))
+pub async fn view_one(app: &App, scope: &Scope, run: StoredRun) -> Result<Run> {
+    Ok(view_all(app, scope, vec![run]).await?.remove(0))
 }

@@ -6,9 +6,12 @@ use millrace_flow::model::Properties;
 use millrace_flow::properties::is_bookkeeping;
 use millrace_flow::ticks::Ticks;
 use millrace_flow::time::{show_instant, zone};
-use millrace_flow::{Flow, RunState};
-use millrace_protocol::api;
+use millrace_flow::{Flow, Object, RunState};
+use millrace_formats::import::text::holds_password;
+use millrace_protocol::api::{self, Role};
+use serde_json::Value;
 
+use crate::auth::Scope;
 use crate::records::{PausedBy, RunRecord, ScheduleRecord};
 use crate::scheduler::JobStatus;
 use crate::store::{StoredProject, StoredRun};
@@ -47,7 +50,25 @@ fn job_settings(job: &millrace_flow::Job) -> api::JobSettings {
     }
 }
 
-pub fn flow((project, version): (&str, i64), flow: &Flow, shows_settings: bool) -> api::Flow {
+/// Oozie's and Azkaban's users pass passwords as parameters. Who may start a run needs them to
+/// repeat one, and a viewer does not.
+pub fn hide_password(scope: &Scope, name: &str, value: &mut Value) {
+    if !scope.has(Role::Operator) && value.as_str().is_some_and(|it| holds_password(name, it)) {
+        *value = "***".into();
+    }
+}
+
+pub fn params(scope: &Scope, mut params: Object) -> Object {
+    params.iter_mut().for_each(|(name, value)| hide_password(scope, name, value));
+    params
+}
+
+pub fn flow(scope: &Scope, (project, version): (&str, i64), flow: &Flow) -> api::Flow {
+    let shows_settings = scope.has(Role::Developer);
+    let mut params = flow.params.clone();
+    for (name, param) in &mut params {
+        param.default.iter_mut().for_each(|value| hide_password(scope, name, value));
+    }
     let job = |job: &millrace_flow::Job| api::FlowJob {
         name: job.name.clone(),
         job_type: job.shown_type().to_owned(),
@@ -76,12 +97,12 @@ pub fn flow((project, version): (&str, i64), flow: &Flow, shows_settings: bool) 
         owner: flow.owner.clone(),
         runbook: flow.runbook.clone(),
         pool: flow.pool.clone(),
-        params: serde_json::json!(flow.params),
+        params: serde_json::json!(params),
         jobs: flow.jobs.iter().map(job).collect(),
     }
 }
 
-pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
+pub fn schedule(scope: &Scope, record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
     let (ticks, paused) = (
         Ticks::new(&record.spec, flow.and_then(|flow| flow.calendar.as_ref())),
         record.paused_by.is_some(),
@@ -101,7 +122,7 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
         every: record.spec.every,
         options: std::sync::Arc::unwrap_or_clone(record.options),
         timezone: record.spec.timezone,
-        params: record.spec.params,
+        params: params(scope, record.spec.params),
         start: record.spec.start,
         end: record.spec.end,
         catchup: record.spec.catchup,
@@ -117,7 +138,7 @@ pub fn schedule(record: ScheduleRecord, flow: Option<&Flow>) -> api::Schedule {
     }
 }
 
-pub fn run(StoredRun { record, status }: StoredRun) -> api::Run {
+pub fn run(scope: &Scope, StoredRun { record, status }: StoredRun) -> api::Run {
     let (facts, progress) = (&record.facts, status.progress);
     let queued = (progress.state == RunState::Queued).then(|| match record.schedule {
         Some(_) => "waits for an earlier run of its schedule or flow to end".to_owned(),
@@ -135,7 +156,7 @@ pub fn run(StoredRun { record, status }: StoredRun) -> api::Run {
             facts.logical_date,
             &zone(&facts.timezone).unwrap_or(TimeZone::UTC),
         ),
-        params: facts.params.clone(),
+        params: params(scope, facts.params.clone()),
         pool: record.pins.pool.as_ref().map(|pool| pool.as_named_by(&facts.team)),
         counts: progress.counts,
         reruns: progress.reruns,

@@ -105,7 +105,7 @@ async fn call_webhook(
     for listener in listeners {
         let flow = format!("{}/{}", listener.project.record.project.name, listener.flow);
         match start(&app, &scope, (listener, &flow), seen.clone(), key.clone()).await {
-            Ok(run) => runs.push(views::run(run)),
+            Ok(run) => runs.push(views::run(&scope, run)),
             Err(failure) if failure.status.is_server_error() => return Err(failure),
             Err(refusal) => refusals.push((refusal.status, format!("{flow}: {refusal}"))),
         }

@@ -159,5 +159,10 @@ async fn explain_run(
         true => Vec::new(),
         false => search.blockers(Lead::Run { flow, id, job: None }).await?,
     };
-    Ok(Json(Why { run: view_one(&app, run).await?, jobs, blockers, truncated: search.truncated }))
+    Ok(Json(Why {
+        run: view_one(&app, &scope, run).await?,
+        jobs,
+        blockers,
+        truncated: search.truncated,
+    }))
 }

@@ -202,11 +202,15 @@ impl Scope {
         &self.actor
     }
 
+    pub fn has(&self, role: Role) -> bool {
+        self.role >= role
+    }
+
     pub fn require(&self, role: Role) -> Result<()> {
         let detail = || {
             format!("this needs the role {role} or above, and `{}` has {}", self.actor, self.role)
         };
-        if self.role >= role { Ok(()) } else { Err(Error::new(StatusCode::FORBIDDEN, detail())) }
+        if self.has(role) { Ok(()) } else { Err(Error::new(StatusCode::FORBIDDEN, detail())) }
     }
 
     pub fn did(&self, action: &str, target: impl Display) -> Event {

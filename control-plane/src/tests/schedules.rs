@@ -119,7 +119,7 @@ async fn the_next_tick_that_is_shown_is_none_that_a_wrong_clock_has_settled(mut 
     rig.restart_after(0).await;
     let scope = rig.scope.clone();
     let record = rig.turn(|scheduler| scheduler.own_schedule(&scope, 1).cloned()).await.unwrap();
-    let shown = crate::api::views::schedule(record, None);
+    let shown = crate::api::views::schedule(&scope, record, None);
     assert_eq!(shown.next, "2200-01-01T00:01:00Z".parse().ok());
 }
 
