@@ -1,6 +1,7 @@
 //! The process's own log, on stderr.
 
 use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{Args, ValueEnum};
 use tracing_subscriber::EnvFilter;
@@ -10,6 +11,8 @@ use crate::input;
 
 /// HDFS's client would log each of its retries.
 const OF_SERVICES: &str = "warn,millrace=info,hdfs_native=off";
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -65,6 +68,14 @@ fn begin(format: Format, filter: String) {
         Format::Text => {
             log.with_ansi(io::stderr().is_terminal() && console::colors_enabled_stderr()).init();
         }
-        Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+        Format::Json => {
+            log.json().flatten_event(true).with_span_list(false).init();
+            IS_JSON.store(true, Ordering::Relaxed);
+        }
     }
+}
+
+/// Whether stderr goes to a collector, which must also get the error that ends the process.
+pub fn takes_errors() -> bool {
+    IS_JSON.load(Ordering::Relaxed) && tracing::enabled!(tracing::Level::ERROR)
 }

@@ -67,3 +67,13 @@ fn the_usual_log_does_not_grow_with_ordinary_work() {
     team.start(json!({})).ends("succeeded");
     assert_eq!(before, [&server.process, &agent].map(|process| process.stream("err")));
 }
+
+#[test]
+fn the_error_that_ends_a_server_is_a_line_of_json_too() {
+    let options = ["--listen", "127.0.0.1:0", "--database", "other://", "--log-format", "json"];
+    let site = crate::harness::Site::new();
+    let ended = site.millrace(&[&["server", "--data", "server"][..], &options].concat()).exits(1);
+    let line: Value = serde_json::from_str(ended.stderr.lines().last().unwrap()).unwrap();
+    assert_eq!(line["level"], "ERROR");
+    assert_has!(line["message"], "must start with postgres://");
+}

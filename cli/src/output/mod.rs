@@ -158,6 +158,9 @@ impl Output {
 }
 
 fn complain(message: &str) {
+    if crate::logging::takes_errors() {
+        return tracing::error!("{message}");
+    }
     to_stderr(&format!("{} {}\n", style("error:").for_stderr().red().bold(), inert_lines(message)));
 }
 

@@ -237,7 +237,7 @@ impl Scheduler {
                 || revision.is_some_and(|it| it.newer.is_some())
             {
                 return Err(Error::conflict(format!(
-                    "run {id} has not ended; until it has, it can be rerun only --from a job, on its own version and workspace"
+                    "run {id} has not ended; until it has, or you cancel it, it can be rerun only --from a job, on its own version and workspace"
                 )));
             }
             let redo = plan(live, how)?;

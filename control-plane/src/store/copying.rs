@@ -36,7 +36,7 @@ impl Database {
         let url = if may_create { dialect.complete(url) } else { url.to_owned() };
         // Reading a whole table is slow by nature, and nothing to warn of.
         let options = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
-        let connection = options.connect().await.context("cannot open the database")?;
+        let connection = options.connect().await.map_err(super::cannot_open)?;
         Ok(Self { dialect, connection })
     }
 

@@ -89,6 +89,15 @@ pub struct Store {
     tokens: known_tokens::KnownTokens,
 }
 
+/// Leaves out the line of PostgreSQL's own source, which would read as one of a config file.
+fn cannot_open(error: sqlx::Error) -> anyhow::Error {
+    let cause = match error.as_database_error() {
+        Some(refusal) => anyhow::anyhow!("{}", refusal.message()),
+        None => error.into(),
+    };
+    cause.context("cannot open the database")
+}
+
 impl Store {
     /// Connects, and leads from now on.
     #[cfg(test)]
@@ -124,7 +133,7 @@ impl Store {
             alerts_added: Default::default(),
             tokens: Default::default(),
         };
-        let mut keeper = store.connect_lease_keeper().await.context("cannot open the database")?;
+        let mut keeper = store.connect_lease_keeper().await.map_err(cannot_open)?;
         schema::migrate(dialect, &mut keeper, schema::SCHEMA_VERSION).await?;
         *store.lease_keeper.lock().await = Some(keeper);
         Ok(store)
