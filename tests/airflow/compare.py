@@ -20,8 +20,10 @@ HERE = Path(__file__).resolve().parent
 # A Tuesday, as some examples sleep through weekends.
 DATE = "2026-06-02T00:00:00+00:00"
 SAMPLE = ["example_branch_labels", "example_nested_branch_dag", "example_setup_teardown"]
-SAMPLE += ["example_xcom", "example_dynamic_task_mapping"]
+SAMPLE += ["example_xcom", "latest_only", "example_dynamic_task_mapping"]
 CALL_OTHER_HOSTS = ["example_dag_decorator", "example_retry_policy", "tutorial_objectstorage"]
+PLUGINS = ["decreasing_priority_weight_strategy", "workday"]
+UNFINISHED = {"running": "never ends in Airflow's test", None: "does not start in Airflow's test"}
 STATES = {"succeeded": "success"}
 SETTINGS = {
     "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
@@ -47,6 +49,10 @@ def gather(venv, folder, everything):
         for path in (examples / f"{name}.py" for name in SAMPLE):
             if path.exists():
                 shutil.copy(path, folder)
+    if everything:
+        (folder.parent / "plugins").mkdir()
+        imports = (f"from airflow.example_dags.plugins.{it} import *\n" for it in PLUGINS)
+        (folder.parent / "plugins/examples.py").write_text("".join(imports))
     for name in ("compared.py", "operators.py"):
         shutil.copy(HERE / "dags" / name, folder)
 
@@ -120,8 +126,7 @@ def compare(options, scratch):
     results = {it["id"]: reason_not_to_try(it, export["left_out"]) for it in chosen}
     dags = [it for it in chosen if results[it["id"]] is None]
     verdicts = ask_airflow(options, dags, export, scratch, environment)
-    for dag in (dag for dag, verdict in verdicts.items() if verdict["run"] == "running"):
-        results[dag] = "never ends in `airflow dags test`"
+    results |= {dag: UNFINISHED.get(verdict["run"]) for dag, verdict in verdicts.items()}
     dags = [it for it in dags if results[it["id"]] is None]
 
     warm = [HERE / "warm.py", scratch / "socket"]

@@ -91,3 +91,10 @@ fn bare_dags_and_a_missing_python_get_advice() {
     assert_has!(refused.stderr, "give --python the Python of your Airflow environment");
     assert!(!site.path("dags").join(airflow::RUNNER_FOLDER).exists());
 }
+
+#[test]
+fn a_chosen_task_that_fails_is_not_hidden_by_those_that_were_left_out() {
+    let site = Site::new();
+    exported(&site, 3);
+    site.millrace(&["run", "dags", "--flow", "rules", "--job", "fails"]).exits(1);
+}

@@ -41,7 +41,7 @@ def use(database):
 def write_verdict(dag, database, verdict):
     rows, index = sqlite3.connect(database).execute, "map_index" if IS_2 else "region_index"
     runs = rows("select run_id, state from dag_run where dag_id = ? order by id desc", [dag])
-    run_id, run = runs.fetchone()
+    run_id, run = runs.fetchone() or (None, None)
     query = f"select task_id, {index}, state from task_instance where dag_id = ? and run_id = ?"
     states = rows(query, [dag, run_id])
     tasks = {name if at < 0 else f"{name}[{at}]": state for name, at, state in states}
@@ -65,9 +65,11 @@ def test_each(wanted, date, home):
         os.environ["SAID"] = tempfile.mkdtemp(dir=home)
         timer = threading.Timer(GIVE_UP_AFTER, give_up, [dag, database, verdict])
         timer.start()
-        # It exits if the run has failed.
-        with contextlib.suppress(SystemExit):
+        # It exits if the run has failed, and raises if it cannot make one.
+        try:
             command("dags", "test", dag, date)
+        except (SystemExit, Exception):
+            traceback.print_exc()
         timer.cancel()
         write_verdict(dag, database, verdict)
 
@@ -88,6 +90,14 @@ def survive_timeouts():
     dag._run_task = run_task
 
 
+def start_as_by_hand():
+    """Airflow 2's test makes a manual run without `external_trigger`, which no real one lacks."""
+    from airflow.models.dag import DAG
+
+    original = DAG.create_dagrun
+    DAG.create_dagrun = lambda *args, **given: original(*args, **given | {"external_trigger": True})
+
+
 def test_all(date, pairs):
     home = Path(os.environ["AIRFLOW_HOME"])
     # Some examples branch by chance.
@@ -96,6 +106,7 @@ def test_all(date, pairs):
     command("dags", "reserialize")
     if IS_2:
         survive_timeouts()
+        start_as_by_hand()
     else:
         from airflow.dag_processing import dagbag
 

@@ -109,7 +109,11 @@ with DAG("given", schedule=None, params={"region": "eu", "size": "small"}):
     def tell(dag_run=None):
         print("conf:", dag_run.conf, Variable.get("source", deserialize_json=True))
 
-    tell()
+    @task.bash
+    def shout():
+        return "echo from-$((1 + 1))"
+
+    tell() >> shout()
 "#;
 
 fn a_python_task_knows_what_was_given_and_hides_its_passwords(version: u8) {
@@ -124,7 +128,9 @@ fn a_python_task_knows_what_was_given_and_hides_its_passwords(version: u8) {
         site.spawn(quiet(&mut run), "").finish()
     };
     let said = "conf: {'region': 'eu'} {'host': 'db1', 'password': '***'}";
-    assert_has!(run_with(version).exits(0).stdout, said);
+    let ran = run_with(version).exits(0);
+    assert_has!(ran.stdout, said);
+    assert_has!(ran.stdout, "from-2");
     let refusal = format!("was exported from Airflow {version}");
     assert_has!(run_with(5 - version).exits(1).stdout, refusal);
 }

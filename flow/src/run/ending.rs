@@ -104,7 +104,9 @@ impl Run {
             RunResult::AnyFailure => self.verdict(jobs),
             RunResult::Leaves => {
                 let counts = |job| graph.job(job).failure != FailureEffect::Handled;
-                let hides = |&next: &JobIndex| counts(next) && !graph.job(next).finally;
+                let hides = |&next: &JobIndex| {
+                    counts(next) && !graph.job(next).finally && !self.jobs[next].left_out
+                };
                 let is_leaf = |job| counts(job) && !graph.node(job).needed_by.iter().any(hides);
                 let failed = (self.first(jobs, JobState::Failed, |job| is_leaf(job) && fails(job)))
                     .or_else(|| self.first(jobs, JobState::UpstreamFailed, is_leaf));

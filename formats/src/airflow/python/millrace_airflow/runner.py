@@ -136,6 +136,8 @@ def _prepared(task: Any, context: Any, skipped: set[str]) -> Any:
         task.mode = "poke"
     if not versions.is_3():
         _note_skips(type(task), skipped)
+        # `@task.bash` would write its command to the database, for Airflow's UI.
+        type(task).refresh_bash_command = staticmethod(lambda _: None)
     elif "_BasePythonVirtualenvOperator" in versions.class_names(type(task)):
         _spare_children_a_supervisor()
     to_variables = versions.find(
