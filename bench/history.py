@@ -82,7 +82,7 @@ def copies(database: Database, folder: Path, last: int) -> str:
         INSERT INTO jobs (run_id, position, record) SELECT i, position, {as_sql(job)}
         FROM made CROSS JOIN (SELECT position FROM jobs WHERE run_id = {MODEL}) AS model;
         DELETE FROM audit WHERE team = 'bench' AND id >= {FIRST};
-        INSERT INTO audit SELECT 'bench', i, {as_sql(entry)} FROM made;
+        INSERT INTO audit SELECT 'bench', i, 'run', {as_sql(entry)} FROM made;
         INSERT INTO idempotency_keys
         SELECT 'bench', CAST(i * 2654435761 % 4294967296 AS TEXT), '', i FROM made ORDER BY 2"""
 
@@ -164,7 +164,8 @@ def retention(lab: Lab) -> Iterator[Table]:
             site.cli("retention", "set", "runs=30d")
             sweep = aside.submit(seconds, partial(site.cli, "retention", "sweep"))
             during = asyncio.run(start_delays(site, free_pool, sweep.done))
-            if site.rest("runs?end=2020-01-01&state=succeeded")["items"]:
+            # A few runs of each flow always stay.
+            if len(site.rest("runs?end=2020-01-01&state=succeeded&flow=f0")["items"]) > 3:
                 raise RuntimeError("the sweep has left old runs")
         columns[database.title] = {
             f"Seconds to remove {runs:,} runs of ten jobs": figure(sweep.result()),

@@ -208,9 +208,12 @@ CREATE TABLE idempotency_keys (
 CREATE TABLE audit (
     team TEXT NOT NULL,
     id BIGINT NOT NULL,
+    kind TEXT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (team, id)
 ) /* clustered */;
+-- Entries of runs are most of the trail, and an index of them would slow every start.
+CREATE INDEX audit_of_kind ON audit (team, kind, id) WHERE kind <> 'run';
 
 -- A deleted version keeps its row, so that its number is never used again.
 CREATE TABLE artifacts (

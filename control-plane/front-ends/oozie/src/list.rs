@@ -19,6 +19,9 @@ use crate::workflow::{self, EXTERNAL_ID, Status};
 const USUAL_PAGE: usize = 50;
 /// How many pages of runs are searched, for each state that is asked for.
 const MOST_PAGES: usize = 20;
+/// Up to this many projects are searched one by one. More are likely to have a good share of the
+/// team's runs.
+const FEW_PROJECTS: usize = 8;
 
 pub async fn list(visit: &Visit) -> Result<Value> {
     let team = &visit.team;
@@ -26,7 +29,7 @@ pub async fn list(visit: &Visit) -> Result<Value> {
         let fits = |run: &Run| {
             run.parent.is_none() && run.params.get(EXTERNAL_ID).is_some_and(|it| it == wanted)
         };
-        let found = search(team, None, 1, &fits).await?;
+        let found = search(team, &[None], 1, &fits).await?;
         return Ok(json!({ "id": found.first().map(|run| Id::Workflow(run.id).to_string()) }));
     }
     let (filter, window) =
@@ -44,18 +47,40 @@ pub async fn list(visit: &Visit) -> Result<Value> {
     Ok(json!({ key: rows, "total": total, "offset": window.skip + 1, "len": window.len }))
 }
 
-/// Reads whole pages of runs until `enough` of them fit.
+/// At least the newest `enough` runs that fit, if there are so many. The newest is first.
 async fn search(
     team: &TeamClient,
-    state: Option<RunState>,
+    states: &[Option<RunState>],
+    enough: usize,
+    fits: &(impl Fn(&Run) -> bool + Sync),
+) -> Result<Vec<Run>> {
+    let names = team.projects().await?.into_iter().map(|project| project.name);
+    let mut projects = Vec::from_iter(names.filter(|name| name.starts_with(PREFIX)).map(Some));
+    if projects.len() > FEW_PROJECTS {
+        projects = vec![None];
+    }
+    let mut runs = Vec::new();
+    for project in &projects {
+        for &state in states {
+            let filter = RunFilter { project: project.clone(), state, ..Default::default() };
+            runs.extend(read_until(team, filter, enough, fits).await?);
+        }
+    }
+    runs.sort_by_key(|run| -run.id);
+    runs.dedup_by_key(|run| run.id);
+    Ok(runs)
+}
+
+/// Reads whole pages of runs until `enough` of them fit.
+async fn read_until(
+    team: &TeamClient,
+    filter: RunFilter,
     enough: usize,
     fits: &(impl Fn(&Run) -> bool + Sync),
 ) -> Result<Vec<Run>> {
     let (mut found, mut cursor) = (Vec::new(), String::new());
     for _ in 0..MOST_PAGES {
-        let page = team
-            .page_of_runs(RunFilter { state, ..Default::default() }, LONGEST_PAGE, &cursor)
-            .await?;
+        let page = team.page_of_runs(filter.clone(), LONGEST_PAGE, &cursor).await?;
         found.extend(
             page.items.into_iter().filter(|run| run.project.starts_with(PREFIX) && fits(run)),
         );
@@ -98,12 +123,7 @@ async fn workflows(
     if states.len() == STATES.len() {
         states = vec![None];
     }
-    let mut runs = Vec::new();
-    for state in states {
-        runs.extend(search(team, state, window.skip + window.len + 1, &fits).await?);
-    }
-    runs.sort_by_key(|run| -run.id);
-    runs.dedup_by_key(|run| run.id);
+    let runs = search(team, &states, window.skip + window.len + 1, &fits).await?;
     Ok((window.of(&runs).into_iter().map(workflow::row).collect(), runs.len()))
 }
 
