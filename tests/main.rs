@@ -37,6 +37,7 @@ mod manual;
 mod oozie;
 mod operations;
 mod overview;
+mod passwords;
 mod plugins;
 mod pools;
 mod projects;

@@ -131,31 +131,3 @@ fn a_paused_deploy_spares_a_schedule_that_has_been_moved() {
     assert_has!(says(&["deploy", "shop"]), "This deploy has resumed 1 schedule: left\n");
     assert_has!(says(&["deploy", "shop", "--paused"]), "This deploy has paused 2 schedules");
 }
-
-#[test]
-fn a_viewer_is_shown_no_password_among_the_parameters() {
-    let server = Server::on_sqlite();
-    let (team, _agent) = server.team_with_agent();
-    team.deploy(
-        "pool: main\nparams: { hivePassword: { default: hush-1 }, region: { default: eu } }\n\
-         schedule: { cron: '0 0 29 2 *', params: { hivePassword: hush-2 } }\n\
-         jobs: { a: { type: echo } }",
-    );
-    team.start(json!({})).ends("succeeded");
-    team.start(json!({ "params": { "hivePassword": "hush-3" } })).ends("succeeded");
-    let range = json!({
-        "project": "shop", "flow": "nightly", "start": "2024-02-29", "end": "2024-02-29",
-        "params": { "hivePassword": "hush-4" },
-    });
-    team.post("/backfills", range).ok();
-    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
-    let viewer = team.with_token(&token["token"]);
-    let paths = "runs runs/1 runs/2/diff runs/2/changes schedules overview flows backfills/1/cells \
-        projects/shop/flows/nightly projects/shop/flows/nightly/grid";
-    for path in paths.split(' ').map(|it| format!("/{it}")) {
-        assert_has!(team.get(&path).ok(), "hush-");
-        let shown = viewer.get(&path).ok().to_string();
-        assert!(shown.contains("***") && !shown.contains("hush-"), "{path}: {shown}");
-    }
-    assert_eq!(viewer.get("/runs/1").ok()["params"]["region"], "eu");
-}

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Payload, Segments, Wait};
 use super::runs::idempotency_key;
-use super::{Routes, Shared, views};
+use super::{Routes, Shared, passwords};
 use crate::app::App;
 use crate::auth::{AsOperator, AsViewer, Scope};
 use crate::backfill::{self, BackfillRecord, Plan};
@@ -136,7 +136,7 @@ async fn list_cells(
         |(position, _)| *position,
         |(_, cell)| {
             let cell = record.cell_seen_by(&cell, scope.team());
-            BackfillCell { params: views::params(&scope, cell.params), ..cell }
+            BackfillCell { params: passwords::params(&scope, cell.params), ..cell }
         },
     ))
 }

@@ -19,7 +19,7 @@ use super::extract::{Options, Segments};
 use super::jobs::with_jobs;
 use super::runs::find_run;
 use super::selection::{select, view_one};
-use super::{Routes, Shared, views};
+use super::{Routes, Shared, passwords};
 use crate::app::App;
 use crate::auth::{AsViewer, Scope};
 use crate::error::{Error, Result};
@@ -101,7 +101,7 @@ fn about_run(scope: &Scope, (run, graph, _): &Side) -> Value {
     definition["jobs"].take();
     json!({
         "version": facts.version,
-        "params": views::params(scope, facts.params.clone()),
+        "params": passwords::params(scope, facts.params.clone()),
         "pool": pins.pool.as_ref().map(|pool| pool.as_named_by(&facts.team)),
         "plugins": plugins,
         "definition": definition,

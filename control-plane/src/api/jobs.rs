@@ -21,6 +21,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Segments, Wait};
+use super::passwords::Commands;
 use super::runs::{find_run, wait_for};
 use super::{Routes, Shared, views};
 use crate::app::App;
@@ -54,12 +55,14 @@ struct Opened<'a> {
     scope: &'a Scope,
     run: StoredRun,
     graph: Arc<Graph>,
+    commands: Commands,
 }
 
 impl<'a> Opened<'a> {
     async fn new(app: &'a App, scope: &'a Scope, run: StoredRun) -> Result<Self> {
         let graph = app.definitions.get(&app.store, &FlowKey::of(&run.record)).await?;
-        Ok(Self { app, scope, run, graph })
+        let commands = Commands::new(scope, &run.record, &graph);
+        Ok(Self { app, scope, run, graph, commands })
     }
 
     async fn find(app: &'a App, scope: &'a Scope, id: i64) -> Result<Self> {
@@ -106,8 +109,10 @@ impl<'a> Opened<'a> {
             .ok_or_else(|| Error::internal("an ended run lacks a job's row"))
     }
 
-    fn view(&self, job: JobStatus) -> Job {
-        views::job(&self.run.record, &self.graph, job)
+    fn view(&self, status: JobStatus) -> Job {
+        let origin = status.row.job.origin(status.job);
+        let job = views::job(&self.run.record, &self.graph, status);
+        Job { command: job.command.map(|it| self.commands.shown(&self.graph, origin, it)), ..job }
     }
 
     /// The attempt's number and log, and whether the log is complete.
@@ -220,10 +225,15 @@ async fn list_attempts(
     Segments((_, id, name)): JobPath,
     Options(paging): Options<Paging>,
 ) -> Result<Json<Page<Attempt>>> {
-    let run = Opened::find(&app, &scope, id).await?;
-    let attempts =
-        app.store.attempts(&run.run, run.position(&name).await?, paging.window()?).await?;
-    Ok(paging.page(attempts, |(attempt, _)| attempt.number, |(attempt, _)| attempt))
+    let mut run = Opened::find(&app, &scope, id).await?;
+    let job = run.position(&name).await?;
+    let origin = run.job(job).await?.row.job.origin(job);
+    let attempts = app.store.attempts(&run.run, job, paging.window()?).await?;
+    let view = |(attempt, _): (Attempt, _)| Attempt {
+        command: attempt.command.map(|it| run.commands.shown(&run.graph, origin, it)),
+        ..attempt
+    };
+    Ok(paging.page(attempts, |(attempt, _)| attempt.number, view))
 }
 
 #[derive(Deserialize, IntoParams)]

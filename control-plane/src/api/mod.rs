@@ -21,6 +21,7 @@ mod oidc;
 mod openapi;
 mod overview;
 mod parcels;
+mod passwords;
 mod plugins;
 mod pool_use;
 mod pools;

@@ -6,11 +6,10 @@ use millrace_flow::model::Properties;
 use millrace_flow::properties::is_bookkeeping;
 use millrace_flow::ticks::Ticks;
 use millrace_flow::time::{show_instant, zone};
-use millrace_flow::{Flow, Object, RunState};
-use millrace_formats::import::text::holds_password;
+use millrace_flow::{Flow, RunState};
 use millrace_protocol::api::{self, Role};
-use serde_json::Value;
 
+use super::passwords;
 use crate::auth::Scope;
 use crate::records::{PausedBy, RunRecord, ScheduleRecord};
 use crate::scheduler::JobStatus;
@@ -50,24 +49,11 @@ fn job_settings(job: &millrace_flow::Job) -> api::JobSettings {
     }
 }
 
-/// Oozie's and Azkaban's users pass passwords as parameters. Who may start a run needs them to
-/// repeat one, and a viewer does not.
-pub fn hide_password(scope: &Scope, name: &str, value: &mut Value) {
-    if !scope.has(Role::Operator) && value.as_str().is_some_and(|it| holds_password(name, it)) {
-        *value = "***".into();
-    }
-}
-
-pub fn params(scope: &Scope, mut params: Object) -> Object {
-    params.iter_mut().for_each(|(name, value)| hide_password(scope, name, value));
-    params
-}
-
 pub fn flow(scope: &Scope, (project, version): (&str, i64), flow: &Flow) -> api::Flow {
     let shows_settings = scope.has(Role::Developer);
     let mut params = flow.params.clone();
     for (name, param) in &mut params {
-        param.default.iter_mut().for_each(|value| hide_password(scope, name, value));
+        param.default.iter_mut().for_each(|value| passwords::hide(scope, name, value));
     }
     let job = |job: &millrace_flow::Job| api::FlowJob {
         name: job.name.clone(),
@@ -120,9 +106,9 @@ pub fn schedule(scope: &Scope, record: ScheduleRecord, flow: Option<&Flow>) -> a
         name: record.spec.name,
         cron: record.spec.cron,
         every: record.spec.every,
-        options: std::sync::Arc::unwrap_or_clone(record.options),
+        options: passwords::options(scope, std::sync::Arc::unwrap_or_clone(record.options)),
         timezone: record.spec.timezone,
-        params: params(scope, record.spec.params),
+        params: passwords::params(scope, record.spec.params),
         start: record.spec.start,
         end: record.spec.end,
         catchup: record.spec.catchup,
@@ -156,7 +142,7 @@ pub fn run(scope: &Scope, StoredRun { record, status }: StoredRun) -> api::Run {
             facts.logical_date,
             &zone(&facts.timezone).unwrap_or(TimeZone::UTC),
         ),
-        params: params(scope, facts.params.clone()),
+        params: passwords::params(scope, facts.params.clone()),
         pool: record.pins.pool.as_ref().map(|pool| pool.as_named_by(&facts.team)),
         counts: progress.counts,
         reruns: progress.reruns,
@@ -165,7 +151,7 @@ pub fn run(scope: &Scope, StoredRun { record, status }: StoredRun) -> api::Run {
         requested_by: facts.requested_by.clone(),
         schedule: record.schedule,
         scheduled_by: record.scheduled_by.clone(),
-        options: record.options.as_ref().clone(),
+        options: passwords::options(scope, record.options.as_ref().clone()),
         follows: record.follows,
         why: progress.reason.or(queued),
         created_at: record.created_at,

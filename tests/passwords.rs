@@ -1,0 +1,72 @@
+//! Passwords that are written as parameters or properties, and not stored as secrets.
+
+use serde_json::json;
+
+use crate::harness::Server;
+
+#[test]
+fn a_viewer_is_shown_no_password_among_the_parameters() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy(
+        "pool: main\nparams: { hivePassword: { default: hush-1 }, region: { default: eu } }\n\
+         schedule: { cron: '0 0 29 2 *', params: { hivePassword: hush-2 } }\n\
+         jobs: { a: { type: echo } }",
+    );
+    team.start(json!({})).ends("succeeded");
+    team.start(json!({ "params": { "hivePassword": "hush-3" } })).ends("succeeded");
+    let range = json!({
+        "project": "shop", "flow": "nightly", "start": "2024-02-29", "end": "2024-02-29",
+        "params": { "hivePassword": "hush-4" },
+    });
+    team.post("/backfills", range).ok();
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let viewer = team.with_token(&token["token"]);
+    let paths = "runs runs/1 runs/2/diff runs/2/changes schedules overview flows backfills/1/cells \
+        projects/shop/flows/nightly projects/shop/flows/nightly/grid";
+    for path in paths.split(' ').map(|it| format!("/{it}")) {
+        assert_has!(team.get(&path).ok(), "hush-");
+        let shown = viewer.get(&path).ok().to_string();
+        assert!(shown.contains("***") && !shown.contains("hush-"), "{path}: {shown}");
+    }
+    assert_eq!(viewer.get("/runs/1").ok()["params"]["region"], "eu");
+}
+
+#[test]
+fn a_viewer_is_shown_no_command_with_a_password_in_it() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    server.site.write("shop/all.properties", "db.password=it's-hushinherited");
+    let jobs = [
+        ("inherited", "command=true \"${db.password}\""),
+        ("own", "ftp.pass=hushown\ncommand=true ${ftp.pass}"),
+        ("given", "command=true ${api.token}"),
+        ("laid_over", "command=true ${laid.secret}"),
+        ("written", "command=true --password hushwritten"),
+    ];
+    for (name, text) in jobs {
+        server.site.write(&format!("shop/{name}.job"), format!("type=command\n{text}"));
+    }
+    let needs = jobs.map(|(name, _)| name).join(",");
+    let last = format!("type=command\ndependencies={needs}\ncommand=true plain");
+    server.site.write("shop/nightly.job", last);
+    team.millrace(&["deploy", "shop"]).exits(0);
+    team.start(json!({
+        "pool": "main",
+        "params": { "api.token": "hushgiven" },
+        "options": { "properties": { "laid_over": { "laid.secret": "hushlaid" } } },
+    }))
+    .ends("succeeded");
+
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let viewer = team.with_token(&token["token"]);
+    let of_jobs =
+        jobs.iter().flat_map(|(it, _)| [format!("/jobs/{it}"), format!("/jobs/{it}/attempts")]);
+    for path in of_jobs.chain(["", "/jobs", "/changes"].map(String::from)) {
+        let path = format!("/runs/1{path}");
+        assert_has!(team.get(&path).ok(), "hush");
+        let shown = viewer.get(&path).ok().to_string();
+        assert!(shown.contains("***") && !shown.contains("hush"), "{path}: {shown}");
+    }
+    assert_eq!(viewer.get("/runs/1/jobs/nightly").ok()["command"], "true plain");
+}
