@@ -39,6 +39,8 @@ pub use auth::oidc::OidcSettings;
 pub use http::{Network, TlsFiles};
 pub use keys::{add_key, first_keys, replace_operator_token};
 pub use server::{Config, Server};
+pub use storage::check_storage_url;
+pub use store::check_database_url;
 pub use telemetry::{MetricsAccess, Traces};
 
 /// What our mutexes guard stays usable after one request has panicked.

@@ -69,7 +69,17 @@ impl<'a> Setting<'a> {
             DeValue::Boolean(is_on) if !self.0.get_action().takes_values() => is_on.to_string(),
             other => return Err(format!("it cannot be this {}", other.type_str())),
         };
+        self.check_url(&text).map_err(|error| format!("{error:#}"))?;
         self.words(&text)
+    }
+
+    /// These options have no parser, as clap would repeat a refused URL with its password.
+    fn check_url(self, text: &str) -> anyhow::Result<()> {
+        match self.key() {
+            "database" => millrace_control_plane::check_database_url(text),
+            "storage" => millrace_control_plane::check_storage_url(text),
+            _ => Ok(()),
+        }
     }
 
     fn is_path(self) -> bool {

@@ -20,8 +20,20 @@ pub(super) enum Location {
     Hdfs(Url),
 }
 
+/// Judges the text alone, whatever this process's environment says of S3.
+pub fn check_storage_url(text: &str) -> anyhow::Result<()> {
+    Location::parse_with(text, || Ok(AmazonS3Builder::new())).map(drop)
+}
+
 impl Location {
     pub fn parse(text: &str, instance_credentials: bool) -> anyhow::Result<Self> {
+        Self::parse_with(text, || s3_settings(instance_credentials))
+    }
+
+    fn parse_with(
+        text: &str,
+        s3_settings: impl FnOnce() -> anyhow::Result<AmazonS3Builder>,
+    ) -> anyhow::Result<Self> {
         ensure!(!text.trim().is_empty(), "it is empty");
         let mut url = match Url::parse(text) {
             Ok(url) => url,
@@ -46,7 +58,7 @@ impl Location {
                 let bucket = url.host_str().filter(|_| url.port().is_none());
                 let bucket = bucket
                     .context("write s3://BUCKET/PREFIX, and put the address in AWS_ENDPOINT_URL")?;
-                let settings = s3_settings(instance_credentials)?.with_bucket_name(bucket);
+                let settings = s3_settings()?.with_bucket_name(bucket);
                 Ok(Self::S3 { settings: Box::new(settings), url })
             }
             "hdfs" => {

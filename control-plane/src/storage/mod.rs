@@ -30,6 +30,7 @@ use tokio::sync::Notify;
 use tokio_util::io::ReaderStream;
 
 use self::location::Location;
+pub use self::location::check_storage_url;
 pub use self::paths::{artifact_path, bundle_path, plugin_path, run_folder};
 pub use self::roots::Roots;
 use crate::error::{Error, Result};

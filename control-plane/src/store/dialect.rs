@@ -17,6 +17,10 @@ pub enum Dialect {
     Postgres,
 }
 
+pub fn check_database_url(url: &str) -> anyhow::Result<()> {
+    Dialect::of(url).map(drop)
+}
+
 impl Dialect {
     pub fn of(url: &str) -> anyhow::Result<Self> {
         match url.split_once(':').map(|(scheme, _)| scheme) {

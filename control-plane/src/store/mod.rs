@@ -41,6 +41,7 @@ use tokio::sync::{Mutex, watch};
 pub use batch::{Batch, Kept};
 pub use copying::{Database, Filling};
 use dialect::Dialect;
+pub use dialect::check_database_url;
 #[cfg(test)]
 pub use dialect::sqlite_url;
 pub use dialect::{complaint, is_transient};
