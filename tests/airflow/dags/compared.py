@@ -72,6 +72,7 @@ with DAG("values", schedule=None):
     @task(multiple_outputs=True)
     def extract(ti=None):
         ti.xcom_push("when", datetime(2026, 1, 2, tzinfo=pendulum.UTC))
+        ti.xcom_push("rows", [(1, "a")])
         return {"name": "表 = a\\b\nalright", "large": "x" * 100_000}
 
     @task
@@ -84,6 +85,7 @@ with DAG("values", schedule=None):
     def total(numbers, large, ti=None):
         when, line = ti.xcom_pull("extract", key="when"), ti.xcom_pull(task_ids="bash")
         say("total", list(numbers), len(large), when.year, line, ti.xcom_pull(task_ids="absent"))
+        say("rows", ti.xcom_pull("extract", key="rows"))
         say("lines", len(ti.xcom_pull("long_line")), ti.xcom_pull("secret_line"))
 
     @task

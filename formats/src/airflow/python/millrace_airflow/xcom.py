@@ -24,6 +24,13 @@ def _serde(name: str) -> Any:
     return versions.find(f"sdk.serde:{name}", f"serialization.serde:{name}")
 
 
+def _stored(value: Any) -> str:
+    if versions.is_3():
+        return json.dumps(_serde("serialize")(value))
+    # Airflow 2's encoder makes a list of a tuple that is inside another value.
+    return json.dumps(value, cls=versions.find("utils.json:XComEncoder"))
+
+
 def write_outputs(outputs: dict[str, str]) -> None:
     with open(os.environ["MILLRACE_OUTPUT"], "a", encoding="utf-8") as file:
         file.writelines(f"{key}={value}\n" for key, value in outputs.items())
@@ -42,7 +49,7 @@ class XComs:
         self._pushed: dict[str, Any] = {}
 
     def push(self, key: str, value: Any) -> None:
-        self._pushed[key] = json.loads(json.dumps(_serde("serialize")(value)))
+        self._pushed[key] = json.loads(_stored(value))
 
     def senders(self) -> list[str]:
         """Those that came later are first."""
