@@ -40,8 +40,10 @@ jobs:
   ask: { needs: [ready], type: approval, timeout: 36000d }
   send: { needs: [ask], for_each: [eu, us], run: 'echo {{ item }}' }";
 const TICKER: &str = "schedule: { cron: '* * * * * ?' }\npool: main\njobs: { a: { type: echo } }";
-/// What depends on the day, on an agent being there, on litter being swept, or on a choice of words.
-const UNSTEADY: [&str; 11] = [
+/// What depends on the day, on an agent being there, on litter being swept, on how often the server
+/// has started, or on a choice of words.
+const UNSTEADY: [&str; 12] = [
+    "revision",
     "storage_bytes",
     "why",
     "in_words",
