@@ -70,3 +70,54 @@ fn a_viewer_is_shown_no_command_with_a_password_in_it() {
     }
     assert_eq!(viewer.get("/runs/1/jobs/nightly").ok()["command"], "true plain");
 }
+
+#[test]
+fn a_viewer_is_shown_no_password_in_a_list_a_number_or_an_item() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy(
+        r#"
+pool: main
+params:
+  args: { type: list, default: [--password, hushlisted] }
+  pin_password: { type: integer, default: 918273645, enum: [918273645] }
+  logins: { default: '["password=hushitem"]' }
+jobs:
+  listed: { run: [test, "{{ params.args[1] }}"] }
+  number: { run: [test, "{{ params.pin_password }}"] }
+  each: { for_each: "{{ params.logins | from_json }}", run: [test, "{{ item }}"] }
+"#,
+    );
+    team.start(json!({})).ends("succeeded");
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let viewer = team.with_token(&token["token"]);
+    for path in ["/runs/1", "/runs/1/jobs", "/projects/shop/flows/nightly"] {
+        let (whole, shown) = (team.get(path).ok().to_string(), viewer.get(path).ok().to_string());
+        for password in ["hushlisted", "918273645", "hushitem"] {
+            assert!(whole.contains(password), "{path}: {whole}");
+            assert!(!shown.contains(password), "{path}: {shown}");
+        }
+    }
+}
+
+#[test]
+fn a_rerun_on_a_version_without_the_password_does_not_show_it() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    let deploy = |text: &str| {
+        server.site.write("shop/nightly.job", format!("type=command\n{text}"));
+        team.millrace(&["deploy", "shop"]).exits(0);
+    };
+    deploy("db.password=hushold\ncommand=false ${db.password}");
+    let run = team.start(json!({ "pool": "main" }));
+    run.ends("failed");
+    deploy("command=true");
+    run.api.post("/rerun", json!({ "version": "latest" })).ok();
+    run.ends("succeeded");
+
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let path = "/runs/1/jobs/nightly/attempts";
+    assert_has!(team.get(path).ok(), "hushold");
+    let shown = team.with_token(&token["token"]).get(path).ok().to_string();
+    assert!(!shown.contains("hushold"), "{shown}");
+}

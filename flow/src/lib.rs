@@ -16,6 +16,7 @@ pub mod model;
 pub mod names;
 pub mod options;
 pub mod params;
+pub mod passwords;
 pub mod properties;
 pub mod render;
 pub mod revise;

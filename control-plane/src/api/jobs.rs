@@ -21,7 +21,7 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::extract::{Options, Paging, Segments, Wait};
-use super::passwords::Commands;
+use super::passwords::Screen;
 use super::runs::{find_run, wait_for};
 use super::{Routes, Shared, views};
 use crate::app::App;
@@ -55,14 +55,14 @@ struct Opened<'a> {
     scope: &'a Scope,
     run: StoredRun,
     graph: Arc<Graph>,
-    commands: Commands,
+    screen: Screen,
 }
 
 impl<'a> Opened<'a> {
     async fn new(app: &'a App, scope: &'a Scope, run: StoredRun) -> Result<Self> {
         let graph = app.definitions.get(&app.store, &FlowKey::of(&run.record)).await?;
-        let commands = Commands::new(scope, &run.record, &graph);
-        Ok(Self { app, scope, run, graph, commands })
+        let screen = Screen::new(scope, &run.record, &graph);
+        Ok(Self { app, scope, run, graph, screen })
     }
 
     async fn find(app: &'a App, scope: &'a Scope, id: i64) -> Result<Self> {
@@ -112,7 +112,11 @@ impl<'a> Opened<'a> {
     fn view(&self, status: JobStatus) -> Job {
         let origin = status.row.job.origin(status.job);
         let job = views::job(&self.run.record, &self.graph, status);
-        Job { command: job.command.map(|it| self.commands.shown(&self.graph, origin, it)), ..job }
+        Job {
+            command: job.command.map(|it| self.screen.command(&self.graph, origin, it)),
+            item: job.item.map(|it| self.screen.item(&self.graph, origin, it)),
+            ..job
+        }
     }
 
     /// The attempt's number and log, and whether the log is complete.
@@ -230,7 +234,7 @@ async fn list_attempts(
     let origin = run.job(job).await?.row.job.origin(job);
     let attempts = app.store.attempts(&run.run, job, paging.window()?).await?;
     let view = |(attempt, _): (Attempt, _)| Attempt {
-        command: attempt.command.map(|it| run.commands.shown(&run.graph, origin, it)),
+        command: attempt.command.map(|it| run.screen.command(&run.graph, origin, it)),
         ..attempt
     };
     Ok(paging.page(attempts, |(attempt, _)| attempt.number, view))

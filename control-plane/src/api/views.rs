@@ -53,7 +53,8 @@ pub fn flow(scope: &Scope, (project, version): (&str, i64), flow: &Flow) -> api:
     let shows_settings = scope.has(Role::Developer);
     let mut params = flow.params.clone();
     for (name, param) in &mut params {
-        param.default.iter_mut().for_each(|value| passwords::hide(scope, name, value));
+        let values = param.default.iter_mut().chain(param.choices.iter_mut().flatten());
+        values.for_each(|value| passwords::hide(scope, name, value));
     }
     let job = |job: &millrace_flow::Job| api::FlowJob {
         name: job.name.clone(),

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::graph::{JobIndex, for_each_values};
 use crate::json::as_text;
 use crate::model::{MAX_ITEMS, MAX_JOBS};
+use crate::passwords::holds_password;
 use crate::{JobState, template};
 
 /// The most jobs that a run may come to hold, items included.
@@ -31,12 +32,13 @@ pub struct Item {
     pub value: Value,
 }
 
-/// The items' own text if that tells them apart and fits in a URL, else their places.
+/// The items' own text if that tells them apart, fits in a URL and may be shown, else their places.
 fn labels(values: &[Value]) -> Vec<String> {
     let label = |value: &Value| {
         let text = as_text(value);
         let is_plain = !value.is_array() && !value.is_object() && text.len() <= LONGEST_LABEL;
-        (is_plain && !text.contains(|c: char| c.is_control() || c == '/')).then_some(text)
+        let fits = is_plain && !text.contains(|c: char| c.is_control() || c == '/');
+        (fits && !holds_password("", &text)).then_some(text)
     };
     let own: Option<Vec<String>> = values.iter().map(label).collect();
     own.filter(|own| own.iter().collect::<HashSet<_>>().len() == own.len())

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use millrace_flow::model::{Catchup, Occasion, RunAs, Schedule};
+use millrace_flow::passwords::holds_password;
 use millrace_flow::{Flow, Job, Object, names, time};
 use serde_json::json;
 
 use super::syntax::{self, Line};
 use super::{is_system_path, naming, times};
 use crate::files::is_utf16;
-use crate::import::text::{holds_password, literal, password_advice};
+use crate::import::text::{literal, password_advice};
 use crate::import::{Finding, Level, Translated, Translation};
 
 const FORMAT: &str = "MILLRACE_CRONTAB";

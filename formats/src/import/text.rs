@@ -1,11 +1,9 @@
 //! Text as native flows spell it, for every source.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use millrace_flow::Object;
 use millrace_flow::template::is_template;
-use regex::Regex;
 
 use crate::native::is_variable_name;
 
@@ -64,26 +62,7 @@ pub fn unique(name: &str, taken: &mut HashSet<String>) -> String {
     choices.find(|choice| taken.insert(choice.clone())).expect("the numbers never end")
 }
 
-/// Whether a setting seems to spell out a password, going by its name or by its value.
-pub fn holds_password(name: &str, value: &str) -> bool {
-    const WORDS: &str = "password|passwd|passphrase|pwd|secret|token|(api|access|secret)[._-]?key";
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!(r"(?i:({WORDS}|[._-]pass))$|_X$")).expect("the pattern is sound")
-    });
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-        let forms = [
-            format!(r#"(?i)({WORDS})(=|: ?)['"]?[^\s$'"&;]"#),
-            format!(r#"--({WORDS}) +['"]?[^\s$'"-]"#),
-            r"://[^/\s:@]+:[^/\s@$]+@".to_owned(),
-            r#"(?-i)\bmysql\w* .*\s-p['"]?[^\s$'"]"#.to_owned(),
-        ];
-        Regex::new(&forms.join("|")).expect("the pattern is sound")
-    });
-    let value = value.trim();
-    NAME.is_match(name) && !value.is_empty() && !value.starts_with("${") || VALUE.is_match(value)
-}
-
-/// What to say of a setting for which [`holds_password`] is true.
+/// What to say of a setting that seems to hold a password.
 pub fn password_advice(name: &str) -> String {
     format!(
         "`{name}` seems to hold a password, which anyone who reads the files can see; store it \

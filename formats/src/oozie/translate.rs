@@ -1,10 +1,11 @@
 //! An application for `millrace import`. Its flows are native already, so only findings are added.
 
 use millrace_flow::diagnostic::{Diagnostic, Severity};
+use millrace_flow::passwords::holds_password;
 
 use super::application::Loaded;
 use super::{AS_IN_OOZIE, SUBMISSION_FILE, Submission, read, recognises};
-use crate::import::text::{holds_password, password_advice};
+use crate::import::text::password_advice;
 use crate::import::{Finding, Level, Translated, Translation};
 use crate::report::error;
 use crate::{Bundle, JobTypes};

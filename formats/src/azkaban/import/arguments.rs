@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_flow::context::Context;
 use millrace_flow::model::Properties;
+use millrace_flow::passwords::holds_password;
 use millrace_flow::properties::{self, JOB_ID, Type, WORKING_DIR};
 use millrace_flow::{Flow, Object, names, template};
 use serde_json::{Value, json};
@@ -12,7 +13,6 @@ use super::pieces::{Piece, Pieces, WORKSPACE};
 use super::seen::Seen;
 use super::substitute::Substitution;
 use crate::azkaban::job_type::Kind;
-use crate::import::text::holds_password;
 
 /// The built-in properties that a job's type reads.
 pub const FOR_TYPES: [&str; 4] =

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use millrace_flow::model::RunAs;
+use millrace_flow::passwords::holds_password;
 use millrace_flow::properties::{self, Type};
 use millrace_flow::trigger::Trigger;
 use millrace_flow::{Flow, Job, Object};
@@ -17,7 +18,7 @@ use super::{finding, is_for_scheduler};
 use crate::azkaban::advice::without_effect;
 use crate::azkaban::callbacks;
 use crate::azkaban::job_type::Kind;
-use crate::import::text::{failing, holds_password, password_advice};
+use crate::import::text::{failing, password_advice};
 use crate::import::{Finding, Level};
 use crate::places::Place;
 use crate::{JobTypes, native};
