@@ -8,6 +8,8 @@ action=${1:?start or stop}
 dir=${2:?a scratch folder}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/millrace-ci
 mkdir -p "$dir" "$cache"
+# Few JVMs here live long enough to gain from the defaults.
+quick_jvm=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote)
 
 # Prints a port that is free now.
 free_port() {

@@ -19,8 +19,8 @@ pub use server::{Database, Server, Team};
 pub use site::{Site, zip};
 pub use web::Web;
 
-/// Only a test that is failing waits this long.
-pub const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
+/// Only a test that is failing waits this long, even for Spark on a slow and crowded machine.
+pub const GIVE_UP_AFTER: Duration = Duration::from_secs(360);
 
 /// Shell text that waits until the test calls [`Site::open_gate`].
 pub const AT_GATE: &str = r#"until [ -e "$SITE/gate" ]; do sleep 0.05; done"#;

@@ -35,7 +35,8 @@ pub fn build_jar(site: &Site, name: &str) -> String {
     let run = |program, args: &[&str]| {
         output(Command::new(program).args(args).current_dir(site.path("")));
     };
-    run("javac", &["-proc:none", "--release", "8", "-cp", &spark_jars(), &format!("{class}.java")]);
+    let (quick, file) = ("-J-XX:TieredStopAtLevel=1", format!("{class}.java"));
+    run("javac", &[quick, "-proc:none", "--release", "8", "-cp", &spark_jars(), &file]);
     run("jar", &["cfe", "shop/job.jar", &class, &format!("{class}.class")]);
     class
 }
