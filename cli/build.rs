@@ -31,6 +31,8 @@ fn list(sdk: &Path, name: &str, code: &mut String) {
         names.sort();
         names.iter().for_each(|inner| list(sdk, &format!("{name}/{}", inner.display()), code));
     } else if [".rs", ".wit", ".py"].iter().any(|ending| name.ends_with(ending)) {
-        *code += &format!("    ({name:?}, include_str!({path:?})),\n");
+        // Not the full path: this output outlives a checkout that is moved.
+        let file = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/../plugin-sdk/", {name:?})"#);
+        *code += &format!("    ({name:?}, include_str!({file})),\n");
     }
 }
