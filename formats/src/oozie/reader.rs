@@ -24,7 +24,10 @@ pub struct Reader<'a, 'b> {
 }
 
 pub fn advice(name: &str) -> String {
-    format!("the property `{name}` is not set; add it to job.properties, or give `--param {name}=`")
+    let why = if name == super::USER { " (Oozie's client sends the login name)" } else { "" };
+    format!(
+        "the property `{name}` is not set{why}; add it to job.properties, or give `--param {name}=`"
+    )
 }
 
 impl<'a, 'b> Reader<'a, 'b> {

@@ -152,7 +152,9 @@ impl Action<'_, '_, '_> {
         let pair = (text.split_once('='))
             .and_then(|(name, value)| Some((name.as_literal()?.trim().to_owned(), value)));
         if pair.is_none() {
-            self.reader.error(at, "write this as NAME=VALUE, with the name spelt out");
+            let form =
+                "write this as NAME=VALUE: `${…}` may give the value, but not the name or the `=`";
+            self.reader.error(at, form);
         }
         pair
     }

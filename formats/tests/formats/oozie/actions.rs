@@ -5,7 +5,7 @@ use millrace_formats::oozie::{Submission, load};
 use serde_json::{Value, json};
 
 use super::{one_action, rendered, sound, workflow};
-use crate::support::folder;
+use crate::support::{check, folder};
 
 const DATE: &str = "2027-01-31T00:00:00Z";
 
@@ -225,4 +225,16 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(sound(&[("etl.xml", saved)]).flows, sound(&[("etl.xml", &text)]).flows);
     }
+}
+
+#[test]
+fn a_computed_name_and_an_absent_user_are_explained() {
+    let body = "<shell><exec>true</exec><env-var>${wf:user()}</env-var></shell>";
+    check(
+        &[("workflow.xml", one_action(body))],
+        &[
+            ("workflow.xml", "sends the login name"),
+            ("workflow.xml", "the value, but not the name"),
+        ],
+    );
 }
