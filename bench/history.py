@@ -69,6 +69,7 @@ def copies(database: Database, folder: Path, last: int) -> str:
         "action": "run.start",
         "target": "run @i",
     }
+    actor = database.value(folder, "SELECT actor FROM audit WHERE kind = 'run' LIMIT 1")
     columns = ", ".join(f"{value} AS {name}" for name, value in COLUMNS.items())
     moment = database.instant.format(COLUMNS["ms"])
     return f"""
@@ -82,7 +83,7 @@ def copies(database: Database, folder: Path, last: int) -> str:
         INSERT INTO jobs (run_id, position, record) SELECT i, position, {as_sql(job)}
         FROM made CROSS JOIN (SELECT position FROM jobs WHERE run_id = {MODEL}) AS model;
         DELETE FROM audit WHERE team = 'bench' AND id >= {FIRST};
-        INSERT INTO audit SELECT 'bench', i, 'run', {as_sql(entry)} FROM made;
+        INSERT INTO audit SELECT 'bench', i, 'run', {actor}, 0, {as_sql(entry)} FROM made;
         INSERT INTO idempotency_keys
         SELECT 'bench', CAST(i * 2654435761 % 4294967296 AS TEXT), '', i FROM made ORDER BY 2"""
 

@@ -204,16 +204,20 @@ CREATE TABLE idempotency_keys (
     PRIMARY KEY (team, name)
 ) /* clustered */;
 
--- What concerns no team has an empty one.
+-- What concerns no team has an empty one. `actor` is a hash, so that a name of any length fits an index.
 CREATE TABLE audit (
     team TEXT NOT NULL,
     id BIGINT NOT NULL,
     kind TEXT NOT NULL,
+    actor BIGINT NOT NULL,
+    refused BIGINT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (team, id)
 ) /* clustered */;
--- Entries of runs are most of the trail, and an index of them would slow every start.
+CREATE INDEX audit_of_actor ON audit (team, actor, id);
+-- Entries of runs are most of the trail, and each index of them slows every start.
 CREATE INDEX audit_of_kind ON audit (team, kind, id) WHERE kind <> 'run';
+CREATE INDEX audit_of_refusals ON audit (team, id) WHERE refused = 1;
 
 -- A deleted version keeps its row, so that its number is never used again.
 CREATE TABLE artifacts (

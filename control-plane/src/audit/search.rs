@@ -1,4 +1,4 @@
-//! Filtering the trail. Only the kind of an action has an index, so other filters read through it.
+//! Filtering the trail. One filter at most has the help of an index, and the others read through it.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,11 +12,6 @@ use crate::store::{Store, Window};
 const READ_AT_ONCE: usize = 1000;
 /// After this many reads a page ends, however short, and its cursor says where to go on.
 const MOST_READS: usize = 50;
-
-/// Such as `pool` for `pool.create`.
-pub fn kind_of(action: &str) -> &str {
-    action.split_once('.').map_or(action, |(kind, _)| kind)
-}
 
 pub struct Search {
     filter: AuditFilter,
@@ -58,10 +53,10 @@ impl Search {
         scope: &Scope,
         Window { mut after, limit }: Window<i64>,
     ) -> Result<(Vec<AuditEntry>, Option<i64>)> {
-        let (mut found, kind) = (Vec::new(), self.filter.action.as_deref().map(kind_of));
+        let mut found = Vec::new();
         // Most searches are content with the newest entries.
         for size in [limit + 1].into_iter().chain([READ_AT_ONCE; MOST_READS]) {
-            let read = store.audit(scope, kind, Window { after, limit: size }).await?;
+            let read = store.audit(scope, &self.filter, Window { after, limit: size }).await?;
             let is_past = read.iter().all(|entry| entry.at.as_second() < *self.times.start());
             let is_last = read.len() < size || (is_past && size >= READ_AT_ONCE);
             for entry in read {

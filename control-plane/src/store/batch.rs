@@ -13,7 +13,6 @@ use super::StoredRun;
 use super::pen::Writes;
 use super::statement::{Arg, Write, json, multi_row, row, sql};
 use crate::audit::Event;
-use crate::audit::search::kind_of;
 use crate::records::{
     AgentRecord, ArtifactRecord, FlowKey, IdempotencyKey, JobRow, PluginRecord, PoolKey,
     PoolRecord, ProjectRecord, RunRecord, ScheduleRecord, SettingKind, SettingRecord, TokenRecord,
@@ -322,7 +321,7 @@ impl Batch {
         let events = self.events.into_iter().map(|(at, event)| {
             let id = last_audit_id.fetch_add(1, Ordering::Relaxed) + 1;
             let (team, entry) = (event.team.clone(), event.into_entry(id, at));
-            row![&team, id, kind_of(&entry.action), json(&entry)]
+            super::audit::row_of(&team, &entry)
         });
         let together = multi_row("INSERT INTO flows", self.flows, "")
             .chain(multi_row(

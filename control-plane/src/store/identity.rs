@@ -66,25 +66,4 @@ impl Store {
                     ORDER BY id LIMIT $3";
         self.all(sql!(text, scope.team(), &window.after.unwrap_or_default(), window.limit)).await
     }
-
-    /// Newest first. It may have entries of other kinds than the one that is asked for.
-    pub async fn audit(
-        &self,
-        scope: &Scope,
-        kind: Option<&str>,
-        Window { after, limit }: Window<i64>,
-    ) -> sqlx::Result<Vec<api::AuditEntry>> {
-        let before = after.unwrap_or(i64::MAX);
-        let Some(kind) = kind.filter(|kind| *kind != "run") else {
-            let text =
-                "SELECT record FROM audit WHERE team = $1 AND id < $2 ORDER BY id DESC LIMIT $3";
-            return self.all(sql!(text, scope.team(), before, limit)).await;
-        };
-        let text = format!(
-            "SELECT record FROM {} WHERE team = $1 AND kind = $2 AND kind <> 'run' AND id < $3 \
-             ORDER BY id DESC LIMIT $4",
-            self.dialect.through("audit", "audit_of_kind")
-        );
-        self.all(sql!(sqlx::AssertSqlSafe(text), scope.team(), kind, before, limit)).await
-    }
 }

@@ -3,6 +3,7 @@
 //! Reads use a pool. Writes come only from the writer, on one connection.
 
 mod alerts;
+mod audit;
 mod backfills;
 mod batch;
 mod copying;

@@ -1,16 +1,18 @@
-//! Lists of runs find the right ones, and do no more work as history grows.
+//! Lists of runs and of audit entries find the right ones, and do no more work as history grows.
 
 use jiff::Timestamp;
 use millrace_flow::RunState;
 use millrace_flow::links::FlowId;
+use millrace_protocol::api::AuditFilter;
 use serde_json::json;
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 
 use super::rig::{Rig, everything};
+use crate::audit::search::Search;
 use crate::auth::Scope;
 use crate::records::ProjectRecord;
 use crate::store::effort::steps_of;
-use crate::store::{Batch, RunFilter, StoredRun, Window};
+use crate::store::{Batch, Event, RunFilter, StoredRun, Window};
 
 const HOUR: i64 = 3600 * 1000;
 /// The first runs are of other projects, flows and states than all that follow them.
@@ -19,6 +21,7 @@ const EARLY: i64 = 300;
 on_each_database!(
     every_filter_finds_what_a_search_of_all_runs_finds,
     a_flows_total_follows_new_and_removed_runs,
+    an_old_audit_entry_is_on_the_first_page_of_its_actor_its_kind_and_the_refusals,
 );
 
 /// The project, flow, state and logical date of a run of the history.
@@ -133,6 +136,27 @@ async fn a_flows_total_follows_new_and_removed_runs(mut rig: Rig) {
     other.execute(AssertSqlSafe("DELETE FROM runs WHERE id <= 100")).await.unwrap();
     rig.store.reconnect().await.unwrap();
     assert_eq!(total(&rig).await, 235);
+}
+
+async fn an_old_audit_entry_is_on_the_first_page_of_its_actor_its_kind_and_the_refusals(rig: Rig) {
+    // Longer than an entry of a PostgreSQL index may be.
+    let actor = millrace_protocol::random_hex(4000);
+    let mut batch = Batch::default();
+    batch.audit(rig.now, Event::new("dw", &actor, "secret.set", "key").refused_because("no"));
+    // More than a search reads for one page.
+    for _ in 0..51_000 {
+        batch.audit(rig.now, Event::new("dw", "portal", "run.start", "run"));
+    }
+    rig.store.commit(batch).await.unwrap();
+    for filter in [
+        AuditFilter { actor: Some(actor), ..AuditFilter::default() },
+        AuditFilter { action: Some("secret".into()), ..AuditFilter::default() },
+        AuditFilter { refused: Some(true), ..AuditFilter::default() },
+    ] {
+        let (search, window) = (Search::new(filter).unwrap(), Window { after: None, limit: 20 });
+        let (found, next) = search.page(&rig.store, &rig.scope, window).await.unwrap();
+        assert_eq!((Vec::from_iter(found.iter().map(|it| &*it.target)), next), (vec!["key"], None));
+    }
 }
 
 /// Of each read, once what is remembered is up to date.
