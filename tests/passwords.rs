@@ -9,7 +9,8 @@ fn a_viewer_is_shown_no_password_among_the_parameters() {
     let server = Server::on_sqlite();
     let (team, _agent) = server.team_with_agent();
     team.deploy(
-        "pool: main\nparams: { hivePassword: { default: hush-1 }, region: { default: eu } }\n\
+        "pool: main\nparams: { hivePassword: { default: hush-1 }, region: { default: eu },\
+         cache: { default: 'redis://:hush-$1@cache' } }\n\
          schedule: { cron: '0 0 29 2 *', params: { hivePassword: hush-2 } }\n\
          jobs: { a: { type: echo } }",
     );
@@ -30,6 +31,7 @@ fn a_viewer_is_shown_no_password_among_the_parameters() {
         assert!(shown.contains("***") && !shown.contains("hush-"), "{path}: {shown}");
     }
     assert_eq!(viewer.get("/runs/1").ok()["params"]["region"], "eu");
+    assert_has!(viewer.get("/runs/2/diff").ok()["differences"], "params.hivePassword");
 }
 
 #[test]
@@ -82,10 +84,13 @@ params:
   args: { type: list, default: [--password, hushlisted] }
   pin_password: { type: integer, default: 918273645, enum: [918273645] }
   logins: { default: '["password=hushitem"]' }
+  api_token: { type: list, default: [hushnamed] }
 jobs:
   listed: { run: [test, "{{ params.args[1] }}"] }
   number: { run: [test, "{{ params.pin_password }}"] }
   each: { for_each: "{{ params.logins | from_json }}", run: [test, "{{ item }}"] }
+  named: { for_each: "{{ params.api_token }}", run: [test, "{{ item }}"] }
+  apart: { for_each: "{{ params.args }}", run: [test, "{{ item }}"] }
 "#,
     );
     team.start(json!({})).ends("succeeded");
@@ -93,10 +98,56 @@ jobs:
     let viewer = team.with_token(&token["token"]);
     for path in ["/runs/1", "/runs/1/jobs", "/projects/shop/flows/nightly"] {
         let (whole, shown) = (team.get(path).ok().to_string(), viewer.get(path).ok().to_string());
-        for password in ["hushlisted", "918273645", "hushitem"] {
+        for password in ["hushlisted", "918273645", "hushitem", "hushnamed"] {
             assert!(whole.contains(password), "{path}: {whole}");
             assert!(!shown.contains(password), "{path}: {shown}");
         }
+    }
+}
+
+#[test]
+fn a_password_in_an_item_hides_that_items_command_only() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy(
+        r#"
+pool: main
+jobs:
+  lists: { for_each: [[--password, hushlist]], run: [test, "{{ item[1] }}"] }
+  maps:
+    for_each: [{ user: ann, password: hushmap }, { user: bob, password: "" }]
+    run: [test, "{{ item.user }}/{{ item.password }}"]
+"#,
+    );
+    team.start(json!({})).ends("succeeded");
+    let token = team.post("/tokens", json!({ "name": "eye", "role": "viewer" })).ok();
+    let viewer = team.with_token(&token["token"]);
+    for path in ["jobs/lists[0]", "jobs/maps[0]", "jobs/maps[0]/attempts"] {
+        let path = format!("/runs/1/{path}");
+        assert_has!(team.get(&path).ok(), "hush");
+        let shown = viewer.get(&path).ok().to_string();
+        assert!(!shown.contains("hush"), "{path}: {shown}");
+    }
+    assert_eq!(viewer.get("/runs/1/jobs/maps[1]").ok()["command"], "test bob/");
+}
+
+#[test]
+fn no_reason_quotes_a_password() {
+    let server = Server::on_sqlite();
+    let (team, _agent) = server.team_with_agent();
+    team.deploy(
+        r#"
+pool: main
+params: { db_password: { default: "hushed&1 x" } }
+jobs:
+  on_the_agent: { run: [test, "{{ params.db_password | int }}"] }
+  in_the_engine: { when: "(params.db_password | int) > 1", run: "true" }
+"#,
+    );
+    team.start(json!({})).ends("failed");
+    for job in ["on_the_agent", "in_the_engine"] {
+        let why = team.get(&format!("/runs/1/jobs/{job}")).ok()["why"].to_string();
+        assert!(why.contains("***") && !why.contains("hush"), "{why}");
     }
 }
 

@@ -36,7 +36,7 @@ pub fn routes() -> Routes {
 }
 
 struct Comparison {
-    shows_definitions: bool,
+    scope: Scope,
     differences: Vec<Difference>,
     more: usize,
 }
@@ -53,9 +53,7 @@ impl Comparison {
                 self.compare(job, &path, &before[key], &after[key]);
             }
         } else if self.differences.len() < MOST_DIFFERENCES {
-            let is_shown = self.shows_definitions || !what.starts_with("definition.");
-            let [before, after] =
-                [before, after].map(|value| if is_shown { value.clone() } else { Value::Null });
+            let [before, after] = [before, after].map(|value| self.shown(what, value.clone()));
             let (job, what) = (job.map(str::to_owned), what.to_owned());
             self.differences.push(Difference { job, what, before, after });
         } else {
@@ -63,8 +61,17 @@ impl Comparison {
         }
     }
 
-    fn compare_runs(&mut self, scope: &Scope, before: &Side, after: &Side) {
-        self.compare(None, "", &about_run(scope, before), &about_run(scope, after));
+    fn shown(&self, what: &str, mut value: Value) -> Value {
+        match what.split_once('.') {
+            Some(("definition", _)) if !self.scope.has(Role::Developer) => value = Value::Null,
+            Some(("params", name)) => passwords::hide(&self.scope, name, &mut value),
+            _ => {}
+        }
+        value
+    }
+
+    fn compare_runs(&mut self, before: &Side, after: &Side) {
+        self.compare(None, "", &about_run(before), &about_run(after));
         let mut earlier: HashMap<_, _> = before.2.iter().map(|job| (&job.name, job)).collect();
         for job in &after.2 {
             let name = Some(job.name.as_str());
@@ -91,7 +98,7 @@ impl Comparison {
     }
 }
 
-fn about_run(scope: &Scope, (run, graph, _): &Side) -> Value {
+fn about_run((run, graph, _): &Side) -> Value {
     let (facts, pins) = (&run.record.facts, &run.record.pins);
     let pinned =
         pins.plugins.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.plugin)));
@@ -101,7 +108,7 @@ fn about_run(scope: &Scope, (run, graph, _): &Side) -> Value {
     definition["jobs"].take();
     json!({
         "version": facts.version,
-        "params": passwords::params(scope, facts.params.clone()),
+        "params": facts.params,
         "pool": pins.pool.as_ref().map(|pool| pool.as_named_by(&facts.team)),
         "plugins": plugins,
         "definition": definition,
@@ -169,10 +176,10 @@ async fn diff_run(
         view_one(&app, &scope, before.0.clone()).await?,
         view_one(&app, &scope, after.0.clone()).await?,
     );
-    let shows_definitions = scope.has(Role::Developer);
     let compare = move || {
-        let mut comparison = Comparison { shows_definitions, differences: Vec::new(), more: 0 };
-        comparison.compare_runs(&scope, &before, &after);
+        let mut comparison =
+            Comparison { scope: Scope::clone(&scope), differences: Vec::new(), more: 0 };
+        comparison.compare_runs(&before, &after);
         Ok(Diff { run, since, differences: comparison.differences, more: comparison.more })
     };
     app.parse(compare).await.map(Json)

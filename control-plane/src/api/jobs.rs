@@ -113,7 +113,9 @@ impl<'a> Opened<'a> {
         let origin = status.row.job.origin(status.job);
         let job = views::job(&self.run.record, &self.graph, status);
         Job {
-            command: job.command.map(|it| self.screen.command(&self.graph, origin, it)),
+            command: job
+                .command
+                .map(|it| self.screen.command(&self.graph, origin, job.item.as_ref(), it)),
             item: job.item.map(|it| self.screen.item(&self.graph, origin, it)),
             ..job
         }
@@ -231,10 +233,11 @@ async fn list_attempts(
 ) -> Result<Json<Page<Attempt>>> {
     let mut run = Opened::find(&app, &scope, id).await?;
     let job = run.position(&name).await?;
-    let origin = run.job(job).await?.row.job.origin(job);
+    let record = run.job(job).await?.row.job;
+    let (origin, item) = (record.origin(job), record.item.as_ref().map(|item| &item.value));
     let attempts = app.store.attempts(&run.run, job, paging.window()?).await?;
     let view = |(attempt, _): (Attempt, _)| Attempt {
-        command: attempt.command.map(|it| run.screen.command(&run.graph, origin, it)),
+        command: attempt.command.map(|it| run.screen.command(&run.graph, origin, item, it)),
         ..attempt
     };
     Ok(paging.page(attempts, |(attempt, _)| attempt.number, view))

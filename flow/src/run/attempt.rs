@@ -52,7 +52,7 @@ impl Run {
 
     /// A job that has just begun waits, with no agent, until it is finished or runs out of time.
     pub fn await_event(&mut self, job: JobIndex, reason: String) {
-        let deadline = self.deadline(job);
+        let (deadline, reason) = (self.deadline(job), self.without_passwords(job, reason));
         let record = self.set_state(job, JobState::Waiting);
         (record.leg, record.wake_at, record.reason) = (1, deadline, Some(reason));
         self.effects.extend(deadline.map(|at| Effect::WakeAt(job, at)));
@@ -60,6 +60,7 @@ impl Run {
 
     /// Says anew what a waiting job waits for.
     pub fn set_reason(&mut self, job: JobIndex, reason: String) {
+        let reason = self.without_passwords(job, reason);
         if self.jobs[job].reason.as_ref() != Some(&reason) {
             self.jobs[job].reason = Some(reason);
             self.changed.push(job);
@@ -80,7 +81,13 @@ impl Run {
     }
 
     /// Ends the attempt of a job that an agent holds.
-    pub fn finish(&mut self, job: JobIndex, outcome: Outcome, moment: Moment<'_>) {
+    pub fn finish(&mut self, job: JobIndex, mut outcome: Outcome, moment: Moment<'_>) {
+        if let Outcome::Skipped { reason }
+        | Outcome::Failed { reason, .. }
+        | Outcome::Asleep { reason, .. } = &mut outcome
+        {
+            *reason = self.without_passwords(job, std::mem::take(reason));
+        }
         let mut candidates = Candidates::new();
         self.end_attempt(job, outcome, moment, &mut candidates);
         self.propagate(candidates, moment);
@@ -89,7 +96,7 @@ impl Run {
     /// Fails a queued job that no agent could ever run.
     pub fn refuse(&mut self, job: JobIndex, reason: String, moment: Moment<'_>) {
         if self.jobs[job].state == JobState::Queued {
-            let mut candidates = Candidates::new();
+            let (mut candidates, reason) = (Candidates::new(), self.without_passwords(job, reason));
             self.drop_unassigned(job, (JobState::Failed, reason), moment, &mut candidates);
             self.propagate(candidates, moment);
         }

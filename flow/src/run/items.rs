@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::graph::{JobIndex, for_each_values};
 use crate::json::as_text;
 use crate::model::{MAX_ITEMS, MAX_JOBS};
-use crate::passwords::holds_password;
+use crate::passwords::{Passwords, holds_password};
 use crate::{JobState, template};
 
 /// The most jobs that a run may come to hold, items included.
@@ -33,15 +33,16 @@ pub struct Item {
 }
 
 /// The items' own text if that tells them apart, fits in a URL and may be shown, else their places.
-fn labels(values: &[Value]) -> Vec<String> {
+fn labels(values: &[Value], known: &Passwords) -> Vec<String> {
     let label = |value: &Value| {
         let text = as_text(value);
         let is_plain = !value.is_array() && !value.is_object() && text.len() <= LONGEST_LABEL;
         let fits = is_plain && !text.contains(|c: char| c.is_control() || c == '/');
-        (fits && !holds_password("", &text)).then_some(text)
+        (fits && !known.are_in(&text)).then_some(text)
     };
     let own: Option<Vec<String>> = values.iter().map(label).collect();
     own.filter(|own| own.iter().collect::<HashSet<_>>().len() == own.len())
+        .filter(|own| !holds_password("", &own.join(" ")))
         .unwrap_or_else(|| (0..values.len()).map(|place| place.to_string()).collect())
 }
 
@@ -82,8 +83,10 @@ impl Run {
         if self.jobs.len() + values.len() > MOST_IN_A_RUN {
             return Err(format!("its items would give the run more than {MOST_IN_A_RUN} jobs"));
         }
-        let names: Vec<_> =
-            labels(&values).iter().map(|label| format!("{}[{label}]", self.name(job))).collect();
+        let names: Vec<_> = labels(&values, self.passwords())
+            .iter()
+            .map(|label| format!("{}[{label}]", self.name(job)))
+            .collect();
         let is_another_job = |name: &&String| {
             self.graph.find(name).is_some_and(|other| self.container(other) != Some(job))
         };

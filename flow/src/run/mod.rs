@@ -14,7 +14,7 @@ mod propagate;
 mod repair;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,7 @@ use crate::context::{Context, Failure, RunFacts, Upstream};
 use crate::graph::{Graph, JobIndex};
 use crate::model::is_default;
 use crate::options::RunOptions;
+use crate::passwords::Passwords;
 use crate::trigger::Tally;
 use crate::{Job, JobState, Object, RunState};
 
@@ -145,6 +146,8 @@ pub struct Run {
     graph: Arc<Graph>,
     facts: Arc<RunFacts>,
     options: Arc<RunOptions>,
+    /// Looked for when they are first needed.
+    passwords: OnceLock<Passwords>,
     /// It stays behind an earlier run of its flow.
     follows: bool,
     progress: Progress,
@@ -216,6 +219,7 @@ impl Run {
             graph,
             facts,
             options: Arc::default(),
+            passwords: OnceLock::new(),
             follows: false,
             progress,
             jobs,
@@ -282,7 +286,7 @@ impl Run {
 
     /// Takes a flow that differs from the run's only in what its jobs are given.
     pub fn replace_graph(&mut self, graph: Arc<Graph>) {
-        self.graph = graph;
+        (self.graph, self.passwords) = (graph, OnceLock::new());
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -305,6 +309,17 @@ impl Run {
             .attempt_context(record.origin(job), base, vars, |other| self.upstream(other));
         context.properties.extend(self.options.properties_of(&self.graph, record.origin(job)));
         Context { job: self.name(job).to_owned(), ..context }
+    }
+
+    fn passwords(&self) -> &Passwords {
+        self.passwords.get_or_init(|| Passwords::of_run(&self.graph, &self.facts, &self.options))
+    }
+
+    /// Reasons reach viewers and alerts, and may quote a value that was wrong.
+    fn without_passwords(&self, job: JobIndex, reason: String) -> String {
+        let record = &self.jobs[job];
+        let item = record.item.as_ref().map(|item| &item.value);
+        Passwords::of_job(&self.graph, record.origin(job), item).mask(self.passwords().mask(reason))
     }
 
     fn needed_by<'a>(&self, graph: &'a Graph, job: JobIndex) -> &'a [JobIndex] {

@@ -188,7 +188,9 @@ impl Run {
                 self.effects.extend(self.put_off.is_empty().then_some(Effect::CarryOn));
                 return self.put_off.push(job);
             }
-            Decision::Run => self.reason_not_to_run(job, moment),
+            Decision::Run => self
+                .reason_not_to_run(job, moment)
+                .map(|(state, reason)| (state, self.without_passwords(job, reason))),
             decision => Some(self.blame(job, decision)),
         };
         if let Some((state, reason)) = refusal {
