@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::error::DatabaseError;
-use sqlx::postgres::PgDatabaseError;
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError};
 use sqlx::{AnyConnection, Executor};
 
 use super::Term;
@@ -18,7 +18,10 @@ pub enum Dialect {
 }
 
 pub fn check_database_url(url: &str) -> anyhow::Result<()> {
-    Dialect::of(url).map(drop)
+    if Dialect::of(url)? == Dialect::Postgres {
+        url.parse::<PgConnectOptions>().context("the database URL is not valid")?;
+    }
+    Ok(())
 }
 
 impl Dialect {
