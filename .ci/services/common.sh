@@ -32,13 +32,33 @@ installed() {
 
 # from_conda NAME PACKAGE...: installs conda-forge packages in $cache/NAME.
 from_conda() {
-    installed "$1" micromamba create -y -q -p "$cache/$1" -c conda-forge "${@:2}"
+    installed "$1" micromamba create -y -q --no-pyc -p "$cache/$1" -c conda-forge "${@:2}"
+}
+
+# uv ARGUMENT...: it takes a tenth of pip's time.
+uv() {
+    installed uv-0.14.0 pip install --quiet --target "$cache/uv-0.14.0" uv==0.14.0
+    "$cache/uv-0.14.0/bin/uv" --quiet "$@"
+}
+
+make_venv() {
+    python3 -m venv --without-pip "$1"
+    uv pip install --python "$1" "${@:2}"
+}
+
+# from_pypi NAME PACKAGE...: installs packages in a virtual environment, whose path is then in $venv.
+from_pypi() {
+    local name
+    name=$1-$(echo "${*:2}" | cksum | cut -d' ' -f1)
+    venv=$cache/$name
+    installed "$name" make_venv "$venv" "${@:2}"
 }
 
 from_debian() {
     if ! dpkg -s "$@" >/dev/null 2>&1; then
         apt-get update -qq >&2
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+            -o Dpkg::Options::=--force-unsafe-io "$@" >&2
     fi
 }
 
