@@ -60,7 +60,7 @@ fn a_mistake_has_its_file_its_line_and_what_to_try() {
         (b"[server]\nlisten = 8080", "HOST:PORT"),
         (b"[server]\nlisten = 'http://localhost:8080'", "HOST:PORT"),
         (b"[server]\ndatabase = 'jdbc:postgresql://db/m'", "must start with postgres://"),
-        (b"[server]\ndatabase = 'postgres://db:port/m'", "invalid port"),
+        (b"[server]\ndatabase = 'postgres://db:port/m'", "not valid: invalid port"),
         (b"[server]\nstorage = 'gs://bucket'", "a folder, s3:// or hdfs://"),
         (b"[server]\nlog = 'warning'", "`warning` is not a level"),
         (b"[agent]\nserver = 'millrace.example.com'", "not a server's URL"),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError};
@@ -18,8 +18,10 @@ pub enum Dialect {
 }
 
 pub fn check_database_url(url: &str) -> anyhow::Result<()> {
-    if Dialect::of(url)? == Dialect::Postgres {
-        url.parse::<PgConnectOptions>().context("the database URL is not valid")?;
+    if Dialect::of(url)? == Dialect::Postgres
+        && let Err(error) = url.parse::<PgConnectOptions>()
+    {
+        bail!("the database URL is not valid: {}", anyhow::Error::from(error).root_cause());
     }
     Ok(())
 }
