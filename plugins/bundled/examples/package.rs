@@ -19,7 +19,10 @@ fn main() -> Result<()> {
         let module = fs::read(&module).with_context(|| format!("reading {}", module.display()))?;
         let packaged = plugin::componentize(&module).map_err(|why| anyhow!("{name}: {why}"))?;
         let component = [packaged.component, stamp(&name)?].concat();
-        fs::write(component_path(&name), &component)?;
+        // Touching one makes cargo build the agent and the binary again.
+        if !fs::read(component_path(&name)).is_ok_and(|old| old == component) {
+            fs::write(component_path(&name), &component)?;
+        }
         println!("{name}: {} bytes", component.len());
     }
     Ok(())
