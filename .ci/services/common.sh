@@ -35,7 +35,7 @@ from_conda() {
     installed "$1" micromamba create -y -q --no-pyc -p "$cache/$1" -c conda-forge "${@:2}"
 }
 
-# uv ARGUMENT...: it takes a tenth of pip's time.
+# uv ARGUMENT...: it installs faster than pip.
 uv() {
     installed uv-0.14.0 pip install --quiet --target "$cache/uv-0.14.0" uv==0.14.0
     "$cache/uv-0.14.0/bin/uv" --quiet "$@"
@@ -57,8 +57,7 @@ from_pypi() {
 from_debian() {
     if ! dpkg -s "$@" >/dev/null 2>&1; then
         apt-get update -qq >&2
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-            -o Dpkg::Options::=--force-unsafe-io "$@" >&2
+        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
     fi
 }
 
